@@ -1,0 +1,1 @@
+//! Networks, losses, solvers, methods, training and checkpoints of factorflow.

@@ -1,0 +1,1 @@
+//! Datasets, factor grids, and array and table files of factorflow.

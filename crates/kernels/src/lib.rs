@@ -1,0 +1,1 @@
+//! Tuned tensor operations of factorflow, as Burn backend extensions.

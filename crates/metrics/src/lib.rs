@@ -1,0 +1,1 @@
+//! Disentanglement scores over ndarray arrays.

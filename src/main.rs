@@ -1,0 +1,3 @@
+//! The factorflow command line.
+
+fn main() {}

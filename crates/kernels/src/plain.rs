@@ -1,0 +1,214 @@
+//! Every operation written in ordinary tensor operations.
+//!
+//! These serve the devices and precisions that have no tuned kernel, and are the reference in tests. Results have the
+//! precision of the first argument; statistics and softmax are computed in `f32`. Nothing is read back to the host.
+
+use burn::tensor::ops::ConvOptions;
+use burn::tensor::{DType, Int, Tensor, TensorData, activation, module};
+
+use crate::{Activation, AdamW, Slot, Window, mask};
+
+fn single<const D: usize>(x: Tensor<D>) -> Tensor<D> {
+    x.cast(DType::F32)
+}
+
+fn add_residual<const D: usize>(y: Tensor<D>, residual: Option<Tensor<D>>) -> Tensor<D> {
+    let dtype = y.dtype();
+    match residual {
+        Some(residual) => y + residual.cast(dtype),
+        None => y,
+    }
+}
+
+/// `x` with zero mean and unit variance over `dims`, then that mean and biased variance.
+fn standardise<const D: usize>(x: Tensor<D>, dims: &[usize], eps: f32) -> (Tensor<D>, Tensor<D>, Tensor<D>) {
+    let mean = x.clone().mean_dims(dims);
+    let centred = x - mean.clone();
+    let variance = centred.clone().square().mean_dims(dims);
+    (centred * (variance.clone() + eps).sqrt().recip(), mean, variance)
+}
+
+fn affine<const D: usize>(x: Tensor<D>, gamma: Tensor<1>, beta: Tensor<1>) -> Tensor<D> {
+    x * single(gamma).unsqueeze() + single(beta).unsqueeze()
+}
+
+/// See [`crate::conv2d`].
+pub fn conv2d(
+    x: Tensor<4>,
+    weight: Tensor<4>,
+    bias: Option<Tensor<1>>,
+    window: Window,
+    residual: Option<Tensor<4>>,
+) -> Tensor<4> {
+    let dtype = x.dtype();
+    let options = ConvOptions::new_with_padding([window.stride; 2], [(window.before, window.after); 2], [1; 2], 1);
+    let weight = weight.cast(dtype).permute([3, 2, 0, 1]);
+    let y = module::conv2d(x.permute([0, 3, 1, 2]), weight, bias.map(|bias| bias.cast(dtype)), options);
+    add_residual(y.permute([0, 2, 3, 1]), residual)
+}
+
+/// See [`crate::linear`].
+pub fn linear<const D: usize>(
+    x: Tensor<D>,
+    weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
+    residual: Option<Tensor<D>>,
+) -> Tensor<D> {
+    let dtype = x.dtype();
+    let mut dims = x.dims();
+    let rows = x.reshape([dims[..D - 1].iter().product(), dims[D - 1]]);
+    dims[D - 1] = weight.dims()[1];
+    let y = module::linear(rows, weight.cast(dtype), bias.map(|bias| bias.cast(dtype)));
+    add_residual(y.reshape(dims), residual)
+}
+
+/// See [`crate::unit_linear`].
+pub fn unit_linear(x: Tensor<3>, weight: Tensor<3>, bias: Tensor<2>) -> Tensor<3> {
+    let dtype = x.dtype();
+    x.swap_dims(0, 1).matmul(weight.cast(dtype)).swap_dims(0, 1) + bias.cast(dtype).unsqueeze()
+}
+
+/// See [`crate::activate`].
+pub fn activate<const D: usize>(x: Tensor<D>, activation: Activation) -> Tensor<D> {
+    match activation {
+        Activation::Identity => x,
+        Activation::Relu => activation::relu(x),
+        Activation::Silu => activation::silu(x),
+        Activation::Elu => {
+            // Burn's `elu` takes exp of large inputs too, and their gradient becomes 0 * inf.
+            let positive = activation::relu(x.clone());
+            (x - positive.clone()).exp() - 1.0 + positive
+        }
+        Activation::Gelu => activation::gelu(x),
+    }
+}
+
+/// See [`crate::group_norm`].
+pub fn group_norm(
+    x: Tensor<4>,
+    gamma: Tensor<1>,
+    beta: Tensor<1>,
+    groups: usize,
+    eps: f32,
+    modulation: Option<Tensor<2>>,
+    activation: Activation,
+) -> Tensor<4> {
+    let (dtype, [b, h, w, c]) = (x.dtype(), x.dims());
+    let (normal, ..) = standardise(single(x).reshape([b, h * w, groups, c / groups]), &[1, 3], eps);
+    let mut y = affine(normal.reshape([b, h, w, c]), gamma, beta);
+    if let Some(modulation) = modulation {
+        let modulation = single(modulation).reshape([b, 1, 1, 2 * c]);
+        y = y * (modulation.clone().narrow(3, 0, c) + 1.0) + modulation.narrow(3, c, c);
+    }
+    activate(y, activation).cast(dtype)
+}
+
+/// See [`crate::batch_norm`].
+pub fn batch_norm(
+    x: Tensor<4>,
+    gamma: Tensor<1>,
+    beta: Tensor<1>,
+    eps: f32,
+    activation: Activation,
+) -> (Tensor<4>, Tensor<1>, Tensor<1>) {
+    let (dtype, [b, h, w, c]) = (x.dtype(), x.dims());
+    let (normal, mean, variance) = standardise(single(x).reshape([b * h * w, c]), &[0], eps);
+    let y = activate(affine(normal, gamma, beta), activation).cast(dtype).reshape([b, h, w, c]);
+    (y, mean.without_autodiff().reshape([c]), variance.without_autodiff().reshape([c]))
+}
+
+/// See [`crate::layer_norm`].
+pub fn layer_norm<const D: usize>(x: Tensor<D>, gamma: Tensor<1>, beta: Tensor<1>, eps: f32) -> Tensor<D> {
+    let dtype = x.dtype();
+    affine(standardise(single(x), &[D - 1], eps).0, gamma, beta).cast(dtype)
+}
+
+/// See [`crate::attention`].
+pub fn attention(q: Tensor<3>, k: Tensor<3>, v: Tensor<3>, heads: usize) -> Tensor<3> {
+    let (dtype, [b, n, c]) = (q.dtype(), q.dims());
+    let width = c / heads;
+    let split = |x: Tensor<3>| {
+        let rows = x.dims()[1];
+        x.cast(dtype).reshape([b, rows, heads, width]).swap_dims(1, 2)
+    };
+    let logits = single(split(q).matmul(split(k).transpose())) / (width as f32).sqrt();
+    activation::softmax(logits, 3).cast(dtype).matmul(split(v)).swap_dims(1, 2).reshape([b, n, c])
+}
+
+/// See [`crate::geglu`].
+pub fn geglu<const D: usize>(x: Tensor<D>) -> Tensor<D> {
+    let c = x.dims()[D - 1] / 2;
+    x.clone().narrow(D - 1, 0, c) * activation::gelu(x.narrow(D - 1, c, c))
+}
+
+/// See [`crate::downsample`].
+pub fn downsample(x: Tensor<4>) -> Tensor<4> {
+    let [b, h, w, c] = x.dims();
+    x.reshape([b * h / 2, 2, w / 2, 2, c]).mean_dims(&[1, 3]).reshape([b, h / 2, w / 2, c])
+}
+
+/// See [`crate::upsample`].
+pub fn upsample(x: Tensor<4>) -> Tensor<4> {
+    let [b, h, w, c] = x.dims();
+    x.reshape([b * h, 1, w, 1, c]).expand([b * h, 2, w, 2, c]).reshape([b, 2 * h, 2 * w, c])
+}
+
+/// See [`crate::depth_to_space`].
+pub fn depth_to_space(x: Tensor<4>, f: usize) -> Tensor<4> {
+    let [b, h, w, depth] = x.dims();
+    x.reshape([b * h, w, f, depth / f]).swap_dims(1, 2).reshape([b, h * f, w * f, depth / (f * f)])
+}
+
+/// See [`crate::concat_channels`].
+pub fn concat_channels(a: Tensor<4>, b: Tensor<4>) -> Tensor<4> {
+    let dtype = a.dtype();
+    Tensor::cat(vec![a, b.cast(dtype)], 3)
+}
+
+/// See [`crate::dropout`].
+pub fn dropout(x: Tensor<4>, probability: f32, keys: &[u32]) -> Tensor<4> {
+    let [b, h, w, c] = x.dims();
+    let (size, device) = (h * w * c, x.device());
+    let keys = Tensor::<2, Int>::from_data(TensorData::new(keys.to_vec(), [b, 1]), (&device, DType::U32));
+    let index = Tensor::<1, Int>::arange(0..size as i64, (&device, DType::U32)).reshape([1, size]);
+    let mut hash = index.mul_scalar(mask::SPREAD).expand([b, size]).bitwise_xor(keys.expand([b, size]));
+    for (shift, multiplier) in mask::ROUNDS {
+        hash = hash.clone().bitwise_xor(hash.bitwise_right_shift_scalar(shift)).mul_scalar(multiplier);
+    }
+    let dropped = hash.bitwise_right_shift_scalar(mask::DISCARDED_BITS).lower_scalar(mask::threshold(probability));
+    (x * (1.0 / (1.0 - probability))).mask_fill(dropped.reshape([b, h, w, c]), 0.0)
+}
+
+/// See [`crate::routed_overlap`]. The result is in `f32`, since it is part of a loss.
+pub fn routed_overlap(q: Tensor<3>, k: Tensor<3>, w: Tensor<2>) -> Tensor<3> {
+    let (dtype, width) = (q.dtype(), q.dims()[2]);
+    let routing = activation::softmax(single(q.matmul(k.cast(dtype).transpose())) / (width as f32).sqrt(), 2);
+    (routing.clone() * single(w).unsqueeze_dim(2)).transpose().matmul(routing)
+}
+
+/// See [`crate::nearest_code`].
+pub fn nearest_code(z: Tensor<2>, codebook: Tensor<2>) -> Tensor<1, Int> {
+    let (z, codes) = (single(z.without_autodiff()), single(codebook.without_autodiff()).transpose());
+    let n = z.dims()[0];
+    (codes.clone().square().sum_dim(0) - z.matmul(codes) * 2.0).argmin(1).reshape([n])
+}
+
+/// See [`crate::squared_norm`].
+pub fn squared_norm(tensors: &[Tensor<1>]) -> Tensor<1> {
+    Tensor::cat(tensors.iter().map(|x| single(x.clone().without_autodiff()).square().sum()).collect(), 0).sum()
+}
+
+/// See [`crate::adamw`].
+pub fn adamw(slots: Vec<Slot>, gradients: Vec<Tensor<1>>, gradient_scale: Tensor<1>, settings: AdamW) -> Vec<Slot> {
+    let AdamW { beta1, beta2, eps, ema_decay, .. } = settings;
+    let update = |(slot, gradient): (Slot, Tensor<1>)| {
+        let gradient = single(gradient) * gradient_scale.clone();
+        let first = slot.first * beta1 + gradient.clone() * (1.0 - beta1);
+        let second = slot.second * beta2 + gradient.square() * (1.0 - beta2);
+        let root = second.clone().sqrt() * settings.root_correction() + eps;
+        let weight = slot.weight * settings.shrinkage() - first.clone() * settings.step_size() / root;
+        let ema = slot.ema.map(|ema| ema.clone() + (weight.clone() - ema) * (1.0 - ema_decay));
+        Slot { weight, first, second, ema }
+    };
+    slots.into_iter().zip(gradients).map(update).collect()
+}

@@ -1,1 +1,3 @@
 //! Datasets, factor grids, and array and table files of factorflow.
+
+mod builtin;

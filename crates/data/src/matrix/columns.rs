@@ -1,0 +1,166 @@
+//! Turns columns of text into numbers.
+
+use std::collections::{BTreeSet, HashSet};
+
+use ndarray::Array2;
+
+use super::FactorTable;
+use super::error::Problem;
+use crate::table::number::{is_missing, is_number};
+use crate::table::{Row, Table, same_name};
+
+/// Headings of a column that says which input a row belongs to, and holds no values.
+const ROW_NAMES: [&str; 14] = [
+    "#",
+    "index",
+    "level_0",
+    "idx",
+    "id",
+    "row",
+    "sample",
+    "sample_id",
+    "image",
+    "image_id",
+    "file",
+    "file_name",
+    "name",
+    "path",
+];
+
+/// Settles a first row that is in doubt, and returns the columns that hold values.
+pub(super) fn select(table: &mut Table, expected_rows: Option<usize>) -> Result<Vec<usize>, Problem> {
+    if table.first_row_in_doubt() {
+        let line = table.rows().next().map_or(1, |row| row.line());
+        let is_header = match expected_rows {
+            Some(rows) => table.rows().len() == rows + 1,
+            None if table.width() >= 3 => true,
+            None => return Err(Problem::HeaderInDoubt(line)),
+        };
+        if is_header {
+            tracing::info!("{}: took line {line} for column numbers, not data", table.path().display());
+            table.drop_first_row();
+        }
+    }
+    let (left_out, columns): (Vec<_>, Vec<_>) = (0..table.width()).partition(|&column| names_rows(table, column));
+    for column in left_out {
+        tracing::info!("{}: left out column {}, which names the rows", table.path().display(), label(table, column));
+    }
+    let counts_rows = || table.rows().enumerate().all(|(index, row)| row.get(0).parse() == Ok(index));
+    if table.header().is_none() && columns.len() > 1 && table.rows().len() > 2 && counts_rows() {
+        tracing::warn!("{}: column 1 counts the rows; if it is an index, remove it", table.path().display());
+    }
+    if columns.is_empty() { Err(Problem::NoColumns) } else { Ok(columns) }
+}
+
+/// Whether a column is an index: it has a heading such as `id` or none, and whole numbers or words that all differ.
+fn names_rows(table: &Table, column: usize) -> bool {
+    let heading = table.header().map(|header| header[column].as_str());
+    let is_listed = heading.is_some_and(|heading| ROW_NAMES.iter().any(|name| same_name(heading, name)));
+    let is_unnamed = column == 0 && table.width() > 1 && heading.is_none_or(str::is_empty);
+    let mut seen = HashSet::new();
+    let is_name = |cell: &str| (is_listed && cell.parse::<i64>().is_ok()) || !(is_number(cell) || is_missing(cell));
+    (is_listed || is_unnamed) && table.rows().map(|row| row.get(column)).all(|cell| is_name(cell) && seen.insert(cell))
+}
+
+fn label(table: &Table, column: usize) -> String {
+    match table.header().map(|header| &header[column]).filter(|name| !name.is_empty()) {
+        Some(name) => format!("`{name}`"),
+        None => (column + 1).to_string(),
+    }
+}
+
+fn place(table: &Table, row: Row, column: usize) -> String {
+    format!("line {}, column {}", row.line(), label(table, column))
+}
+
+/// The headings of `columns`. One that is missing is made of `stem` and a number, and one that repeats is numbered.
+pub(super) fn names(table: &Table, columns: &[usize], stem: &str) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let name = |(index, &column): (usize, &usize)| match table.header().map_or("", |header| &header[column]) {
+        "" => format!("{stem}_{index}"),
+        name if !seen.insert(name) => format!("{name}_{index}"),
+        name => name.split_whitespace().collect::<Vec<_>>().join(" "),
+    };
+    columns.iter().enumerate().map(name).collect()
+}
+
+/// Codes or features, shaped `[rows, columns]`.
+pub(super) fn floats(table: &Table, columns: &[usize]) -> Result<Array2<f32>, Problem> {
+    let mut values = Vec::new();
+    for row in table.rows() {
+        for &column in columns {
+            let (text, place) = (row.get(column), || place(table, row, column));
+            match row.number(column)?.or_else(|| truth(text)) {
+                Some(value) if (value as f32).is_finite() => values.push(value as f32),
+                Some(value) => return Err(Problem::NotFinite { place: place(), value }),
+                None if is_missing(text) => return Err(Problem::Missing { place: place() }),
+                None => return Err(Problem::NotNumber { place: place(), text: excerpt(text) }),
+            }
+        }
+    }
+    Ok(Array2::from_shape_vec((table.rows().len(), columns.len()), values).expect("one value per cell"))
+}
+
+pub(super) fn factors(table: &Table, columns: &[usize]) -> Result<FactorTable, Problem> {
+    let rows: Vec<Row> = table.rows().collect();
+    let mut values = Vec::new();
+    for &column in columns {
+        let cells = rows.iter().map(|row| Ok((row.get(column), row.number(column)?)));
+        let cells = cells.collect::<Result<Vec<_>, Problem>>()?;
+        values.push(factor(&cells, |row| place(table, rows[row], column))?);
+    }
+    let values = Array2::from_shape_fn((rows.len(), columns.len()), |(row, column)| values[column][row]);
+    Ok(FactorTable { values, names: names(table, columns, "factor") })
+}
+
+/// The factors in an array of strings, some of whose columns may spell numbers.
+pub(super) fn word_factors(words: &Array2<String>) -> Result<Array2<f64>, Problem> {
+    let mut values = Array2::zeros(words.dim());
+    for (column, words) in words.columns().into_iter().enumerate() {
+        let cells: Vec<_> = words.iter().map(|word| (word.as_str(), word.parse().ok())).collect();
+        let levels = factor(&cells, |row| format!("row {row}, column {column} (counting from 0)"))?;
+        values.column_mut(column).assign(&ndarray::aview1(&levels));
+    }
+    Ok(values)
+}
+
+/// One factor's values, from each cell's text and the number that it spells, if any.
+fn factor(cells: &[(&str, Option<f64>)], place: impl Fn(usize) -> String) -> Result<Vec<f64>, Problem> {
+    if let Some(truths) = cells.iter().map(|(text, _)| truth(text)).collect() {
+        return Ok(truths);
+    }
+    let numbers = cells.iter().filter(|(_, number)| number.is_some_and(f64::is_finite)).count();
+    let words = cells.iter().filter(|(text, number)| number.is_none() && !is_missing(text)).count();
+    if numbers > words {
+        let value = |(row, &(text, number)): (usize, &(&str, Option<f64>))| match number {
+            Some(value) if value.is_finite() => Ok(value),
+            Some(value) => Err(Problem::NotFinite { place: place(row), value }),
+            None if is_missing(text) => Err(Problem::Missing { place: place(row) }),
+            None => Err(Problem::Mixed { place: place(row), text: excerpt(text) }),
+        };
+        return cells.iter().enumerate().map(value).collect();
+    }
+
+    // Among words, `None` and `NA` can be classes.
+    let is_gap = |(text, number): &(&str, Option<f64>)| matches!(*text, "" | "#N/A") || number.is_some_and(f64::is_nan);
+    if let Some(row) = cells.iter().position(is_gap) {
+        return Err(Problem::Missing { place: place(row) });
+    }
+    let classes: BTreeSet<&str> = cells.iter().map(|(text, _)| *text).collect();
+    let classes: Vec<&str> = classes.into_iter().collect();
+    let mut folded = HashSet::new();
+    if let Some(twin) = classes.iter().find(|class| !folded.insert(class.to_lowercase())) {
+        let row = cells.iter().position(|(text, _)| text == twin).unwrap_or(0);
+        tracing::warn!("{}: `{twin}` is a class of its own, but differs from another only in letter case", place(row));
+    }
+    Ok(cells.iter().map(|(text, _)| classes.partition_point(|class| class < text) as f64).collect())
+}
+
+fn truth(text: &str) -> Option<f64> {
+    let spells = |words: [&str; 2]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if spells(["true", "yes"]) { Some(1.0) } else { spells(["false", "no"]).then_some(0.0) }
+}
+
+fn excerpt(text: &str) -> String {
+    text.chars().take(40).flat_map(char::escape_debug).collect()
+}

@@ -1,0 +1,133 @@
+//! Codes, factors and features from `.npy`, `.npz`, safetensors, CSV and TSV files.
+//!
+//! The format is told from a file's first bytes. Of several arrays in one file, `FILE:NAME` picks one.
+
+mod columns;
+mod elements;
+mod error;
+pub(crate) mod npy;
+mod source;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::path::Path;
+
+use ndarray::{Array2, Array3, ArrayD, Axis};
+
+pub use error::MatrixError;
+use error::Problem;
+use source::{Source, Values};
+pub use writer::NpyWriter;
+
+/// The names under which each kind of array is looked for in a file of several, best first.
+const CODE_NAMES: &[&str] = &["codes", "code", "representations", "representation", "latents", "embeddings", "z", "mu"];
+const FACTOR_NAMES: &[&str] = &["factors", "factor", "latents_classes", "labels", "attributes", "targets", "y"];
+const FEATURE_NAMES: &[&str] = &["features", "feature", "feats", "activations", "embeddings"];
+
+/// A model's codes for `n` inputs.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Codes {
+    /// Shaped `[n, units, width]`. The width is 1 unless the file has three axes.
+    pub values: Array3<f32>,
+    /// 3 if the file has three axes, otherwise 2.
+    pub axes: usize,
+    /// The units' names, if the file is a table with a header.
+    pub names: Option<Vec<String>>,
+}
+
+/// The true factors of `n` inputs.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FactorTable {
+    /// Shaped `[n, factors]`. Words become class numbers from 0, in sorted order; false and true become 0 and 1.
+    pub values: Array2<f64>,
+    /// From a table's header or an archive's `factor_names`; otherwise `factor_0`, `factor_1` and so on.
+    pub names: Vec<String>,
+}
+
+/// Reads codes shaped `[n]`, `[n, units]` or `[n, units, width]`. Every value is finite.
+pub fn read_codes(path: impl AsRef<Path>) -> Result<Codes, MatrixError> {
+    let path = path.as_ref();
+    let (values, names) = read_floats(path, CODE_NAMES, "[n, d] or [n, units, width]", 3)?;
+    let axes = values.ndim().max(2);
+    Ok(Codes { values: with_axes(values), axes, names })
+}
+
+/// Reads features shaped `[n]` or `[n, d]`. Every value is finite.
+pub fn read_features(path: impl AsRef<Path>) -> Result<Array2<f32>, MatrixError> {
+    Ok(with_axes(read_floats(path.as_ref(), FEATURE_NAMES, "[n, d]", 2)?.0))
+}
+
+/// Reads factors shaped `[n]` or `[n, factors]`: finite numbers, booleans or words.
+pub fn read_factors(path: impl AsRef<Path>) -> Result<FactorTable, MatrixError> {
+    factors(path.as_ref(), None)
+}
+
+/// Like [`read_factors`], for factors that go with `rows` codes.
+///
+/// In a table of whole numbers, a first row of `0,1,2` can be data or the header that pandas writes. Here the count
+/// settles it. Any other count is returned as it is, for the caller to report.
+pub fn read_factors_for(path: impl AsRef<Path>, rows: usize) -> Result<FactorTable, MatrixError> {
+    factors(path.as_ref(), Some(rows))
+}
+
+fn factors(path: &Path, rows: Option<usize>) -> Result<FactorTable, MatrixError> {
+    let read = || match source::open::<f64>(path, FACTOR_NAMES, "[n] or [n, factors]", 2)? {
+        Source::Table(mut table) => {
+            let columns = columns::select(&mut table, rows)?;
+            columns::factors(&table, &columns)
+        }
+        Source::Array { values, factor_names } => {
+            let values: Array2<f64> = match values {
+                Values::Numbers(numbers) => with_axes(finite(numbers)?),
+                Values::Words(words) => columns::word_factors(&with_axes(words))?,
+            };
+            let numbered = || (0..values.ncols()).map(|column| format!("factor_{column}")).collect();
+            let names = factor_names.filter(|names| names.len() == values.ncols()).unwrap_or_else(numbered);
+            Ok(FactorTable { values, names })
+        }
+    };
+    read().map_err(|problem: Problem| problem.at(path))
+}
+
+impl FactorTable {
+    /// The factors in these columns of a table.
+    pub fn from_columns(table: &crate::Table, columns: &[usize]) -> Result<Self, MatrixError> {
+        columns::factors(table, columns).map_err(|problem| problem.at(table.path()))
+    }
+}
+
+type Floats = (ArrayD<f32>, Option<Vec<String>>);
+
+fn read_floats(path: &Path, names: &[&str], shapes: &'static str, max_axes: usize) -> Result<Floats, MatrixError> {
+    let read = || match source::open::<f32>(path, names, shapes, max_axes)? {
+        Source::Table(mut table) => {
+            let columns = columns::select(&mut table, None)?;
+            let names = table.header().map(|_| columns::names(&table, &columns, "unit"));
+            Ok((columns::floats(&table, &columns)?.into_dyn(), names))
+        }
+        Source::Array { values: Values::Numbers(numbers), .. } => Ok((finite(numbers)?, None)),
+        Source::Array { values: Values::Words(_), .. } => Err(Problem::Words),
+    };
+    read().map_err(|problem: Problem| problem.at(path))
+}
+
+fn finite<T: Copy + Into<f64>>(values: ArrayD<T>) -> Result<ArrayD<T>, Problem> {
+    let Some((at, &value)) = values.iter().enumerate().find(|&(_, &value)| !value.into().is_finite()) else {
+        return Ok(values);
+    };
+    let per_row = values.len() / values.len_of(Axis(0));
+    let width = values.shape().get(2).copied().unwrap_or(1);
+    let place = format!("row {}, column {} (counting from 0)", at / per_row, at % per_row / width);
+    Err(Problem::NotFinite { place, value: value.into() })
+}
+
+/// Appends axes of length 1 until the array has as many as `D`.
+fn with_axes<T, D: ndarray::Dimension>(mut values: ArrayD<T>) -> ndarray::Array<T, D> {
+    while Some(values.ndim()) < D::NDIM {
+        values.insert_axis_inplace(Axis(values.ndim()));
+    }
+    values.into_dimensionality().expect("arrays with more axes are refused when they are opened")
+}

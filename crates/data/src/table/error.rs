@@ -1,0 +1,46 @@
+//! Why a table cannot be read.
+
+use std::path::{Path, PathBuf};
+
+/// A table that cannot be read. The message names the file, the cause, and the line where there is one.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct TableError {
+    path: PathBuf,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("{0}")]
+    Io(std::io::Error),
+    #[error("a table can hold at most 2 GiB of text; save it as .npy")]
+    TooLarge,
+    #[error("line {line} is not UTF-8 text; save the file as \"CSV UTF-8\"")]
+    NotText { line: usize },
+    #[error("the table has no rows of data")]
+    Empty,
+    #[error("line {line} opens a quotation mark that does not close its cell; remove it or close it")]
+    OpenQuote { line: usize },
+    #[error(
+        "line {line} has {found} cells, but line {first} has {expected}; name every column, put quotes around a cell \
+         that holds the separator, and start a title or note with #"
+    )]
+    TooManyCells { line: usize, found: usize, first: usize, expected: usize },
+    #[error(
+        "line {line} could be the title of two columns, or the name of one column with decimal commas; name both \
+         columns, or write decimal points"
+    )]
+    OneOrTwoColumns { line: usize },
+    #[error(
+        "line {line}: the mark in `{text}` could separate decimals or thousands; save numbers with a decimal point \
+         and without thousands separators"
+    )]
+    AmbiguousNumber { line: usize, text: String },
+}
+
+impl Problem {
+    pub(super) fn at(self, path: &Path) -> TableError {
+        TableError { path: path.to_owned(), problem: self }
+    }
+}

@@ -1,0 +1,163 @@
+//! CSV and TSV files, as spreadsheets, pandas, R and numpy save them and as people type them.
+
+mod error;
+mod grid;
+mod layout;
+pub(crate) mod number;
+mod separator;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use error::Problem;
+pub use error::TableError;
+use grid::Grid;
+use layout::Layout;
+use number::Marks;
+
+/// The longest text that is read as a table. It keeps every offset within a `u32`.
+const MAX_BYTES: u64 = 2 << 30;
+
+/// The header and rows of a delimited text file.
+///
+/// The separator (comma, semicolon, tab, bar or spaces) and the header are found from the content. Titles, comments,
+/// empty rows, empty columns and the unnamed row numbers of pandas and R are left out, and cells are trimmed.
+#[derive(Debug)]
+pub struct Table {
+    path: PathBuf,
+    grid: Grid,
+    layout: Layout,
+    marks: OnceLock<Marks>,
+}
+
+/// One row of a [`Table`].
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    table: &'a Table,
+    record: usize,
+}
+
+impl Table {
+    /// Reads a table in UTF-8, or in UTF-16 with a byte-order mark.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, TableError> {
+        Self::read_expecting(path, &[])
+    }
+
+    /// Like [`Table::read`], but a row near the top that holds one of `names` is the header for certain.
+    ///
+    /// None of the names has to be there. Without a header, rows may then differ in length.
+    pub fn read_expecting(path: impl AsRef<Path>, names: &[&str]) -> Result<Self, TableError> {
+        let path = path.as_ref();
+        let file = File::open(path).map_err(|error| Problem::Io(error).at(path))?;
+        if file.metadata().is_ok_and(|about| about.len() > MAX_BYTES) {
+            return Err(Problem::TooLarge.at(path));
+        }
+        Self::from_reader(file, path, names)
+    }
+
+    /// Reads a table from a stream, such as a member of an archive. `path` names it in errors.
+    pub(crate) fn from_reader(reader: impl Read, path: &Path, names: &[&str]) -> Result<Self, TableError> {
+        let parse = || {
+            let text = read_text(reader)?;
+            let grid = separator::split(&text, names)?;
+            let layout = Layout::find(&grid, names)?;
+            Ok(Self { path: path.to_owned(), grid, layout, marks: OnceLock::new() })
+        };
+        parse().map_err(|problem: Problem| problem.at(path))
+    }
+
+    /// The columns' names as written, if the file has any. A column without a name has an empty one.
+    pub fn header(&self) -> Option<&[String]> {
+        self.layout.header.as_deref()
+    }
+
+    /// The first column called `name`, whatever its letter case, spaces, hyphens and underscores.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.header()?.iter().position(|heading| same_name(heading, name))
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.layout.columns.len()
+    }
+
+    /// The rows below the header. There is at least one.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
+        self.layout.records.iter().map(|&record| Row { table: self, record: record as usize })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether the first row is `0,1,2,...` and nothing shows if it is data or the column numbers of pandas.
+    pub(crate) fn first_row_in_doubt(&self) -> bool {
+        self.layout.first_row_in_doubt
+    }
+
+    pub(crate) fn drop_first_row(&mut self) {
+        self.layout.records.remove(0);
+        self.layout.first_row_in_doubt = false;
+    }
+}
+
+impl<'a> Row<'a> {
+    /// The line of the file on which the row starts, from 1.
+    pub fn line(&self) -> usize {
+        self.table.grid.line(self.record)
+    }
+
+    /// The text in `column`: empty if the row ends before it.
+    pub fn get(&self, column: usize) -> &'a str {
+        self.table.layout.columns.get(column).map_or("", |&column| self.table.grid.cell(self.record, column))
+    }
+
+    /// The text of every column.
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = &'a str> + Clone + use<'a> {
+        let row = *self;
+        (0..self.table.width()).map(move |column| row.get(column))
+    }
+
+    /// The number in `column`, or `None` if the cell holds something else. NaN and infinity count as numbers.
+    ///
+    /// Decimal commas, thousands separators and percentages are understood.
+    ///
+    /// # Errors
+    /// If the cell has two readings, as `1,234` has, and the rest of the table does not settle which is meant.
+    pub fn number(&self, column: usize) -> Result<Option<f64>, TableError> {
+        let (table, text) = (self.table, self.get(column));
+        let marks = table.marks.get_or_init(|| Marks::of(table.rows().flat_map(|row| row.cells())));
+        marks.read(text).map_err(|_| Problem::AmbiguousNumber { line: self.line(), text: text.into() }.at(&table.path))
+    }
+}
+
+/// Decodes the stream, and ends every line with `\n`.
+fn read_text(reader: impl Read) -> Result<String, Problem> {
+    let mut bytes = Vec::new();
+    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
+    decoder.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(Problem::Io)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Problem::TooLarge);
+    }
+    let not_text = |before: &[u8]| Problem::NotText { line: 1 + before.iter().filter(|&&byte| byte == b'\n').count() };
+    let text =
+        String::from_utf8(bytes).map_err(|error| not_text(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?;
+    if let Some(at) = text.find('\0') {
+        return Err(not_text(&text.as_bytes()[..at]));
+    }
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// Whether two names are equal but for letter case, spaces, hyphens and underscores.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
+    }
+    letters(a).eq(letters(b))
+}

@@ -1,0 +1,89 @@
+//! Runs the scores that were asked for.
+
+mod dci;
+pub(crate) mod draws;
+mod factor_vae;
+mod mig;
+
+pub use dci::match_units;
+
+use crate::evaluation::{Evaluation, Options, Protocol};
+use crate::inputs::Inputs;
+use crate::{Factors, Metric, Result};
+use mig::Information;
+use ndarray::{ArrayView2, ArrayView3};
+
+/// Scores `codes`, `[rows, codes]`, against `factors`.
+///
+/// MIG-PCA and MIG-KM score `units`, `[rows, units, width]`; without them, each code is a unit of width 1. A score that
+/// is undefined for these inputs is listed in [`Evaluation::skipped`], and the others are still given. The result is
+/// the same on any number of threads, and no score depends on which others were asked for.
+///
+/// # Errors
+///
+/// If the inputs are empty, too wide, not finite or of different lengths, or if the split does not fit the rows.
+pub fn evaluate(
+    codes: ArrayView2<f32>,
+    units: Option<ArrayView3<f32>>,
+    factors: &Factors,
+    options: &Options,
+) -> Result<Evaluation> {
+    let inputs = &Inputs::new(codes.view(), units.as_ref().map(|units| units.view()), factors, options)?;
+    let mut evaluation = Evaluation {
+        scores: Vec::new(),
+        skipped: Vec::new(),
+        protocol: protocol(inputs, options),
+        importance: None,
+        mutual_information: None,
+        per_factor: Vec::new(),
+    };
+    let out = &mut evaluation;
+    // Each of these serves two metrics.
+    let (mut fits, mut information) = (None, None);
+
+    for &metric in Metric::ALL.iter().filter(|metric| options.metrics.contains(metric)) {
+        let key = metric.name();
+        let whole = match metric {
+            Metric::FactorVae => factor_vae::factor_vae(inputs, out).map(|score| out.record(key, Ok(score))),
+            Metric::Dci | Metric::Downstream => {
+                let fits = fits.get_or_insert_with(|| dci::fit(inputs, out)).as_ref().map_err(String::clone);
+                fits.map(
+                    |fits| if metric == Metric::Dci { dci::dci(fits, out) } else { dci::downstream(inputs, fits, out) },
+                )
+            }
+            Metric::Mig | Metric::Modularity => {
+                let information = information.get_or_insert_with(|| Information::binned(inputs, codes, out));
+                if metric == Metric::Mig {
+                    information.gaps("codes").map(|gaps| out.record_mean(key, Ok(gaps)))
+                } else {
+                    information.modularity().map(|score| out.record(key, Ok(score)))
+                }
+            }
+            Metric::MigPca => mig::mig_pca(inputs, out).map(|gaps| out.record_mean(key, Ok(gaps))),
+            _ => Err("not available yet".to_owned()),
+        };
+        if let Err(reason) = whole {
+            out.skipped.extend(metric.keys().iter().map(|&key| (key, reason.clone())));
+        }
+    }
+    evaluation.mutual_information = information.map(|information| information.matrix);
+    Ok(evaluation)
+}
+
+fn protocol(inputs: &Inputs, options: &Options) -> Protocol {
+    Protocol {
+        seed: options.seed,
+        rows: inputs.codes.nrows(),
+        codes: inputs.codes.ncols(),
+        factors: inputs.factors.names().to_vec(),
+        factor_sizes: inputs.factors.sizes(),
+        full_grid: inputs.factors.is_full_grid(),
+        split: options.split,
+        train_rows: inputs.train.len(),
+        test_rows: inputs.test.len(),
+        sample_rows: inputs.sample.len(),
+        bins: mig::BINS,
+        settings: Default::default(),
+        departures: inputs.factors.notes().collect(),
+    }
+}

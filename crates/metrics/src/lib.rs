@@ -21,6 +21,7 @@
 //!
 //! Work runs on the current [`rayon`] pool, and the results do not depend on its size.
 
+mod distance;
 mod error;
 mod evaluation;
 mod factors;
@@ -33,11 +34,14 @@ mod random;
 mod represent;
 mod scores;
 mod stats;
+mod swap;
 mod vector;
 
+pub use distance::{frechet_distance, kernel_distance};
 pub use error::{Error, Input, Result};
 pub use evaluation::{Evaluation, Options, Protocol};
 pub use factors::Factors;
 pub use metric::Metric;
 pub use represent::{Representation, represent};
 pub use scores::{evaluate, match_units};
+pub use swap::{FactorSwapScores, NearestImage, SwapScores, SwapTally, swap_pairs};

@@ -1,6 +1,10 @@
 //! The classifiers and the clustering that the scores are defined by.
 
 pub(crate) mod boost;
+pub(crate) mod kmeans;
+mod lbfgs;
+pub(crate) mod logistic;
+pub(crate) mod svm;
 
 use crate::stats::{argmax, class_counts, share};
 use ndarray::ArrayView2;
@@ -21,6 +25,11 @@ impl Labels {
             (0..).zip(class_counts(of_row)).filter(|&(_, count)| count > 0).unzip();
         let of_row = of_row.iter().map(|class| classes.partition_point(|other| other < class) as u16).collect();
         (classes.len() >= 2).then_some(Self { of_row, counts, classes })
+    }
+
+    /// n / (K n_k) for each label: the weights that make all count equally.
+    pub(crate) fn balanced_weights(&self) -> Vec<f64> {
+        self.counts.iter().map(|&count| self.of_row.len() as f64 / (self.counts.len() * count) as f64).collect()
     }
 
     /// How often the largest of `scores`, `[labels, rows]`, is the row's true class. A class never seen is wrong.

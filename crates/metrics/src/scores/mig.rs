@@ -3,9 +3,11 @@
 
 use crate::evaluation::{Evaluation, Outcome, need_two};
 use crate::inputs::Inputs;
+use crate::learn::kmeans;
+use crate::random::{Purpose, stream};
 use crate::represent::{Representation, represent};
 use crate::stats::{class_entropy, extent, mean, mutual_information, top_gap};
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
 pub(crate) const BINS: usize = 20;
@@ -64,4 +66,15 @@ impl Information {
 /// The gaps between the units' first principal components.
 pub(crate) fn mig_pca(inputs: &Inputs, out: &mut Evaluation) -> Outcome<Vec<Option<f64>>> {
     Information::binned(inputs, represent(inputs.units, Representation::Pca).view(), out).gaps("units")
+}
+
+/// The gaps between the units, with each row's k-means cluster in place of its bin.
+pub(crate) fn mig_km(inputs: &Inputs, out: &mut Evaluation) -> Outcome<Vec<Option<f64>>> {
+    out.count("mig_km.centroids", BINS);
+    out.count("mig_km.restarts", kmeans::RESTARTS);
+    let clusters = |unit| {
+        let points = inputs.units.index_axis(Axis(1), unit).select(Axis(0), &inputs.sample);
+        kmeans::clusters(points.view(), BINS, &mut stream(inputs.seed, Purpose::Centroids, unit))
+    };
+    Information::new(inputs, inputs.units.len_of(Axis(1)), out, clusters).gaps("units")
 }

@@ -1,9 +1,14 @@
 //! Runs the scores that were asked for.
 
+mod beta_vae;
 mod dci;
 pub(crate) mod draws;
+mod explicitness;
 mod factor_vae;
+mod infomec;
 mod mig;
+mod sap;
+mod tad;
 
 pub use dci::match_units;
 
@@ -44,6 +49,7 @@ pub fn evaluate(
     for &metric in Metric::ALL.iter().filter(|metric| options.metrics.contains(metric)) {
         let key = metric.name();
         let whole = match metric {
+            Metric::BetaVae => beta_vae::beta_vae(inputs, out).map(|score| out.record(key, Ok(score))),
             Metric::FactorVae => factor_vae::factor_vae(inputs, out).map(|score| out.record(key, Ok(score))),
             Metric::Dci | Metric::Downstream => {
                 let fits = fits.get_or_insert_with(|| dci::fit(inputs, out)).as_ref().map_err(String::clone);
@@ -60,7 +66,13 @@ pub fn evaluate(
                 }
             }
             Metric::MigPca => mig::mig_pca(inputs, out).map(|gaps| out.record_mean(key, Ok(gaps))),
-            _ => Err("not available yet".to_owned()),
+            Metric::MigKm => mig::mig_km(inputs, out).map(|gaps| out.record_mean(key, Ok(gaps))),
+            Metric::Sap => sap::sap(inputs, out),
+            Metric::Explicitness => {
+                explicitness::explicitness(inputs, out).map(|areas| out.record_mean(key, Ok(areas)))
+            }
+            Metric::Infomec => infomec::infomec(inputs, out),
+            Metric::Tad => tad::tad(inputs, out),
         };
         if let Err(reason) = whole {
             out.skipped.extend(metric.keys().iter().map(|&key| (key, reason.clone())));

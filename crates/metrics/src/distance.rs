@@ -1,0 +1,113 @@
+//! Distances between two sets of features: the formulas behind FID and KID.
+
+use crate::error::{Error, Input, Result, check_filled, check_finite};
+use crate::limits::MAX_FEATURES;
+use crate::moments::mean_and_covariance;
+use crate::random::{Purpose, stream};
+use crate::stats::argmax;
+use nalgebra::DMatrix;
+use ndarray::{Array2, ArrayView2, Axis, s};
+use rayon::prelude::*;
+
+const SUBSETS: usize = 100;
+const SUBSET_ROWS: usize = 1_000;
+
+/// The Fréchet distance between Gaussians fitted to `a` and `b`, each `[rows, features]`:
+/// `|m_a - m_b|^2 + tr S_a + tr S_b - 2 tr sqrt(S_a S_b)`.
+///
+/// Singular covariances, as from fewer rows than features, need no correction. This is FID only on features of the
+/// standard Inception network.
+pub fn frechet_distance(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Result<f64> {
+    check(a, b)?;
+    let ((m_a, s_a), (m_b, s_b)) = (mean_and_covariance(a), mean_and_covariance(b));
+    // With S = R^T R, the eigenvalues of S_a S_b are the squared singular values of R_a R_b^T.
+    let (r_a, r_b) = rayon::join(|| root(&s_a), || root(&s_b));
+    let cross = if r_a.nrows() <= r_b.nrows() { r_a.dot(&r_b.t()) } else { r_b.dot(&r_a.t()) };
+    let gram = cross.dot(&cross.t());
+    let root_trace: f64 = if gram.is_empty() {
+        0.0
+    } else {
+        let gram = DMatrix::from_iterator(gram.nrows(), gram.ncols(), gram.iter().copied());
+        gram.symmetric_eigenvalues().iter().map(|eigenvalue| eigenvalue.max(0.0).sqrt()).sum()
+    };
+    let shift = m_a - m_b;
+    Ok((shift.dot(&shift) + s_a.diag().sum() + s_b.diag().sum() - 2.0 * root_trace).max(0.0))
+}
+
+/// R, `[rank, features]`, with R^T R = `covariance`: Cholesky's method, taking the largest variance left each time.
+fn root(covariance: &Array2<f64>) -> Array2<f64> {
+    let width = covariance.nrows();
+    let mut left = covariance.diag().to_owned();
+    let mut r = Array2::zeros((0, width));
+    // What is left of a feature's variance below this share is rounding error.
+    let noise = width as f64 * 4.0 * f64::EPSILON;
+    loop {
+        left.zip_mut_with(&covariance.diag(), |left, whole| *left = if *left > noise * whole { *left } else { 0.0 });
+        let pivot = argmax(left.iter().copied());
+        if left[pivot] == 0.0 {
+            return r;
+        }
+        let mut row = covariance.row(pivot).to_owned();
+        r.rows().into_iter().for_each(|earlier: ndarray::ArrayView1<f64>| row.scaled_add(-earlier[pivot], &earlier));
+        let length = left[pivot].sqrt();
+        row.zip_mut_with(&left, |entry, &left| *entry = if left > 0.0 { *entry / length } else { 0.0 });
+        left.zip_mut_with(&row, |left, entry| *left -= entry * entry);
+        left[pivot] = 0.0;
+        r.push_row(row.view()).expect("the widths agree");
+    }
+}
+
+/// KID: the unbiased squared maximum mean discrepancy of `a` and `b`, each `[rows, features]`, with the kernel
+/// `(x . y / features + 1)^3`. It can be negative.
+///
+/// The mean over 100 draws of `min(rows, 1000)` rows from each set.
+pub fn kernel_distance(a: ArrayView2<f32>, b: ArrayView2<f32>, seed: u64) -> Result<f64> {
+    check(a, b)?;
+    let rows = a.nrows().min(b.nrows()).min(SUBSET_ROWS);
+    let subsets = if a.nrows().max(b.nrows()) == rows { 1 } else { SUBSETS };
+    let estimate = |subset| {
+        let mut rng = stream(seed, Purpose::Subsets, subset);
+        let [x, y] = [a.view(), b.view()].map(|set| {
+            let drawn = rand::seq::index::sample(&mut rng, set.nrows(), rows).into_vec();
+            set.select(Axis(0), &drawn).mapv(f64::from)
+        });
+        let m = rows as f64;
+        2.0 * (sum_over_pairs(&x) + sum_over_pairs(&y)) / (m * (m - 1.0))
+            - 2.0 * kernel(x.view(), y.view()).sum() / (m * m)
+    };
+    let estimates: Vec<f64> = (0..subsets).into_par_iter().map(estimate).collect();
+    Ok(estimates.iter().sum::<f64>() / subsets as f64)
+}
+
+/// k(x_i, y_j) - 1. The 1 cancels in the estimate, and would drown small features.
+fn kernel(x: ArrayView2<f64>, y: ArrayView2<f64>) -> Array2<f64> {
+    (x.dot(&y.t()) / x.ncols() as f64).mapv_into(|t| t * (3.0 + t * (3.0 + t)))
+}
+
+/// The sum of the kernel over pairs i > j, computing little more than that half.
+fn sum_over_pairs(x: &Array2<f64>) -> f64 {
+    const STRIP: usize = 128;
+    let strips = (0..x.nrows()).step_by(STRIP).map(|start| {
+        let end = (start + STRIP).min(x.nrows());
+        let k = kernel(x.slice(s![start..end, ..]), x.slice(s![..end, ..]));
+        k.rows().into_iter().zip(start..).map(|(row, i)| row.slice(s![..i]).sum()).sum::<f64>()
+    });
+    strips.sum()
+}
+
+fn check(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Result<()> {
+    if a.ncols() != b.ncols() {
+        return Err(Error::FeatureWidths { first: a.ncols(), second: b.ncols() });
+    }
+    if a.ncols() > MAX_FEATURES {
+        return Err(Error::TooManyFeatures(a.ncols()));
+    }
+    for (input, set) in [(Input::FirstFeatures, a.view()), (Input::SecondFeatures, b.view())] {
+        check_filled(input, set.dim())?;
+        if set.nrows() == 1 {
+            return Err(Error::OneRow(input));
+        }
+        check_finite(input, set)?;
+    }
+    Ok(())
+}

@@ -97,7 +97,9 @@ impl Frame<'_> {
             }
         }
         let turned = |text: &String| {
-            let mut wrapped = [160, 320, 640].into_iter().map(|limit| Label::new(text, self.style, limit));
+            let longest_word = words(text).map(|word| self.style.width(word)).max().unwrap_or(0).min(320);
+            let limits = [160, 320, 640].into_iter().map(|limit| longest_word.max(limit));
+            let mut wrapped = limits.map(|limit| Label::new(text, self.style, limit));
             wrapped.find(|label| label.height() <= room).unwrap_or_else(|| Label::line(text, self.style))
         };
         (texts.iter().map(turned).collect(), true)

@@ -1,6 +1,6 @@
 //! Turns columns of text into numbers.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use ndarray::Array2;
 
@@ -60,6 +60,23 @@ fn names_rows(table: &Table, column: usize) -> bool {
     let mut seen = HashSet::new();
     let is_name = |cell: &str| (is_listed && cell.parse::<i64>().is_ok()) || !(is_number(cell) || is_missing(cell));
     (is_listed || is_unnamed) && table.rows().map(|row| row.get(column)).all(|cell| is_name(cell) && seen.insert(cell))
+}
+
+/// Those of `columns` that are not remarks: words under a heading, without a single digit.
+pub(super) fn without_remarks(table: &Table, columns: Vec<usize>) -> Vec<usize> {
+    let is_remark = |&column: &usize| {
+        let cells = table.rows().map(|row| row.get(column));
+        let is_value = |cell: &str| cell.contains(char::is_numeric) || truth(cell).is_some();
+        !cells.clone().any(is_value) && cells.clone().any(|cell| !is_missing(cell) && !is_number(cell))
+    };
+    let (remarks, values): (Vec<_>, Vec<_>) = columns.iter().copied().partition(is_remark);
+    if table.header().is_none() || values.is_empty() {
+        return columns;
+    }
+    for column in remarks {
+        tracing::warn!("{}: left out column {}, which holds only words", table.path().display(), label(table, column));
+    }
+    values
 }
 
 fn label(table: &Table, column: usize) -> String {
@@ -146,14 +163,23 @@ fn factor(cells: &[(&str, Option<f64>)], place: impl Fn(usize) -> String) -> Res
     if let Some(row) = cells.iter().position(is_gap) {
         return Err(Problem::Missing { place: place(row) });
     }
-    let classes: BTreeSet<&str> = cells.iter().map(|(text, _)| *text).collect();
-    let classes: Vec<&str> = classes.into_iter().collect();
-    let mut folded = HashSet::new();
-    if let Some(twin) = classes.iter().find(|class| !folded.insert(class.to_lowercase())) {
-        let row = cells.iter().position(|(text, _)| text == twin).unwrap_or(0);
-        tracing::warn!("{}: `{twin}` is a class of its own, but differs from another only in letter case", place(row));
+    let keys: Vec<String> = cells.iter().map(|(text, _)| class_key(text)).collect();
+    let mut counts = BTreeMap::new();
+    keys.iter().for_each(|key| *counts.entry(key).or_insert(0usize) += 1);
+    // Where classes are large, a word that stands alone is more often a slip than a class.
+    if cells.len() >= 3 * counts.len()
+        && let Some(row) = keys.iter().position(|key| counts[key] == 1)
+    {
+        tracing::warn!("{}: `{}` is a class of one row; check its spelling", place(row), excerpt(cells[row].0));
     }
-    Ok(cells.iter().map(|(text, _)| classes.partition_point(|class| class < text) as f64).collect())
+    let classes: Vec<&String> = counts.into_keys().collect();
+    Ok(keys.iter().map(|key| classes.partition_point(|class| *class < key) as f64).collect())
+}
+
+/// A word without its spacing and letter case. Up to two letters keep their case, as `a` and `A` are two glyphs.
+fn class_key(text: &str) -> String {
+    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if spaced.chars().count() > 2 { spaced.to_lowercase() } else { spaced }
 }
 
 fn truth(text: &str) -> Option<f64> {

@@ -39,7 +39,7 @@ pub(super) enum Problem {
     TooLarge(Vec<usize>),
     #[error("the array holds text, but numbers are needed")]
     Words,
-    #[error("{place} is {value}, or too large to hold; every value must be a finite number")]
+    #[error("{place} is {value}; every value must be finite, and codes and features must fit a 32-bit float")]
     NotFinite { place: String, value: f64 },
     #[error("{place} has no value; fill it in, or remove that row from every file")]
     Missing { place: String },

@@ -42,6 +42,7 @@ pub struct Codes {
 #[non_exhaustive]
 pub struct FactorTable {
     /// Shaped `[n, factors]`. Words become class numbers from 0, in sorted order; false and true become 0 and 1.
+    /// Letter case is ignored in words of three letters or more.
     pub values: Array2<f64>,
     /// From a table's header or an archive's `factor_names`; otherwise `factor_0`, `factor_1` and so on.
     pub names: Vec<String>,
@@ -105,6 +106,7 @@ fn read_floats(path: &Path, names: &[&str], shapes: &'static str, max_axes: usiz
     let read = || match source::open::<f32>(path, names, shapes, max_axes)? {
         Source::Table(mut table) => {
             let columns = columns::select(&mut table, None)?;
+            let columns = columns::without_remarks(&table, columns);
             let names = table.header().map(|_| columns::names(&table, &columns, "unit"));
             Ok((columns::floats(&table, &columns)?.into_dyn(), names))
         }

@@ -149,7 +149,7 @@ fn read_header(reader: &mut impl Read) -> Result<NpyHeader, NpyError> {
     reader.read_exact(&mut text)?;
 
     if text.contains(&b'[') {
-        return Err(NpyError::Unsupported("records".into()));
+        return Err(NpyError::Unsupported("records or times".into()));
     }
     if text.iter().filter(|byte| b"({+-".contains(byte)).count() > 2 {
         return invalid("its header is malformed");

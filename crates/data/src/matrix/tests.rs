@@ -123,7 +123,7 @@ fn bad_arrays_are_refused_with_the_file_and_the_cause() {
     flipped[at] ^= 1;
     for (bytes, cause) in [
         (floats([0.0, 0.0, f64::NAN, 0.0]), "row 1, column 0 (counting from 0) is NaN"),
-        (floats([0.0, 1e300, 0.0, 0.0]), "row 0, column 1 (counting from 0) is inf, or too large"),
+        (floats([0.0, 1e300, 0.0, 0.0]), "row 0, column 1 (counting from 0) is inf; every"),
         (npy("'|O'", false, "(2,)", b"\x80\x03"), "pickled"),
         (npy("'<f4'", false, "(100000, 1000)", &[0; 8]), "ends before"),
         (npy("'<f4'", false, "(1000000000, 1000)", &[]), "past the limit"),
@@ -158,9 +158,16 @@ fn tables_give_names_and_leave_out_their_index() {
     ] {
         assert_eq!(read_factors(folder.file("f.csv", text)).unwrap(), expected, "{text}");
     }
-    let codes = read_codes(folder.file("c.tsv", "index\ta\tb\n0\t1\t2\n1\t3\t4\n")).unwrap();
+    let codes = read_codes(folder.file("c.tsv", "index\ta\tb\tnote\n0\t1\t2\t\n1\t3\t4\tgood\n")).unwrap();
     let names = Some(vec!["a".into(), "b".into()]);
     assert_eq!(codes, Codes { values: array![[[1.0], [2.0]], [[3.0], [4.0]]], axes: 2, names });
+}
+
+#[test]
+fn case_and_spacing_split_only_the_shortest_words() {
+    let folder = Folder::new();
+    let file = folder.file("f.csv", "hue,glyph\nSky blue,a\nred,A\nsky\u{a0} BLUE,a\n");
+    assert_eq!(read_factors(file).unwrap().values, array![[1.0, 1.0], [0.0, 0.0], [1.0, 1.0]]);
 }
 
 #[test]

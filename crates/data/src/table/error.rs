@@ -28,8 +28,8 @@ pub(super) enum Problem {
     )]
     TooManyCells { line: usize, found: usize, first: usize, expected: usize },
     #[error(
-        "line {line} could be the title of two columns, or the name of one column with decimal commas; name both \
-         columns, or write decimal points"
+        "line {line} could be two columns, or one with a decimal comma; name both columns in a header, or write \
+         decimal points"
     )]
     OneOrTwoColumns { line: usize },
     #[error(

@@ -1,6 +1,7 @@
 //! Text split into records and cells, before anything is known of their meaning.
 
 use super::error::Problem;
+use super::number::is_number;
 
 /// The separator that stands for any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
@@ -115,6 +116,17 @@ impl Grid {
 
     pub(super) fn cells(&self, record: usize) -> impl Iterator<Item = &str> + Clone {
         (0..self.width(record)).map(move |column| self.cell(record, column))
+    }
+
+    /// Whether a record is no part of the table: a comment, a rule such as `---,---`, or a fence of backticks.
+    pub(super) fn is_aside(&self, record: usize) -> bool {
+        let is_stroke = |cell: &str| cell.bytes().all(|byte| b"-=".contains(&byte));
+        // A short row of signs is a row of classes, unless it lies right below the header.
+        let is_long = || self.cells(record).any(|cell| cell.len() >= 3);
+        let above_numbers = || record == 1 && self.len() > 2 && self.width(2) > 1 && self.cells(2).any(is_number);
+        self.is_comment(record)
+            || self.cell(record, 0).starts_with("```")
+            || (self.cells(record).all(is_stroke) && (is_long() || above_numbers()))
     }
 
     /// Whether a record is a `#` comment, and not a row whose first cell is like `#ff0000`, `#1.png` or `#N/A`.

@@ -19,7 +19,7 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn find(grid: &Grid, names: &[&str]) -> Result<Self, Problem> {
-        let records: Vec<usize> = (0..grid.len()).filter(|&record| !grid.is_comment(record)).collect();
+        let records: Vec<usize> = (0..grid.len()).filter(|&record| !grid.is_aside(record)).collect();
         let top = Top::new(grid, &records[..records.len().min(SAMPLE)]).ok_or(Problem::Empty)?;
         let named = top.row_with(names);
         let (heading, start) = named.map_or_else(|| top.header_and_start(), |at| Ok((Some(at), at + 1)))?;
@@ -44,7 +44,7 @@ impl Layout {
         }
         // R's `write.table` and CelebA's attribute list give the column of row names no heading at all.
         if let Some(header) = &mut header
-            && named.is_none_or(|_| !is_integer(grid.cell(first, 0)) || grid.separator == SPACES)
+            && !names.iter().any(|name| same_name(&header[0], name))
             && rows.iter().all(|&record| grid.reach(record) == header.len() + 1)
             && names_rows(grid, rows)
         {
@@ -140,18 +140,24 @@ impl<'a> Top<'a> {
             return Ok((Some(at), at + 1));
         }
         let start = above.iter().position(|&record| is_wide(record)).unwrap_or(data);
-        let split_decimal = |&record: &usize| {
-            grid.width(record) <= 2 && grid.cells(record).all(is_integer) && !grid.cell(record, 1).starts_with('-')
-        };
-        if grid.separator == b','
-            && start > 0
-            && grid.width(records[start - 1]) == 1
-            && self.filled == 2
-            && records[start..].iter().all(split_decimal)
-        {
-            return Err(Problem::OneOrTwoColumns { line: grid.line(records[start - 1]) });
+        if self.could_be_one_column(start) {
+            return Err(Problem::OneOrTwoColumns { line: grid.line(records[start]) });
         }
         Ok((None, start))
+    }
+
+    /// Whether rows like `1,25` have a lone cell above them that could be their heading, or a decimal's zeros.
+    fn could_be_one_column(&self, start: usize) -> bool {
+        let grid = self.grid;
+        let mut rows = self.records[start..].iter().map(|&at| (grid.width(at), grid.cell(at, 0), grid.cell(at, 1)));
+        let is_padded = |cell: &str| cell.len() > 1 && cell.starts_with('0');
+        let all_decimal = rows.clone().all(|(width, whole, fraction)| {
+            width <= 2 && is_integer(whole) && !is_padded(whole) && fraction.bytes().all(|byte| byte.is_ascii_digit())
+        });
+        let has_heading = start > 0 && grid.width(self.records[start - 1]) == 1;
+        let hinted =
+            rows.any(|(width, whole, fraction)| width == 2 && (has_heading || whole == "-0" || is_padded(fraction)));
+        grid.separator == b',' && self.filled == 2 && all_decimal && hinted
     }
 }
 

@@ -132,7 +132,7 @@ impl<'a> Row<'a> {
     /// If the cell has two readings, as `1,234` has, and the rest of the table does not settle which is meant.
     pub fn number(&self, column: usize) -> Result<Option<f64>, TableError> {
         let (table, text) = (self.table, self.get(column));
-        let marks = table.marks.get_or_init(|| Marks::of(table.rows().flat_map(|row| row.cells())));
+        let marks = table.marks.get_or_init(|| Marks::of(table.rows().flat_map(|row| table.grid.cells(row.record))));
         marks.read(text).map_err(|_| Problem::AmbiguousNumber { line: self.line(), text: text.into() }.at(&table.path))
     }
 }

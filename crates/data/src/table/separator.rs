@@ -44,12 +44,12 @@ fn detect(text: &str, names: &[&str]) -> u8 {
 fn splits_header(grid: &Grid, names: &[&str]) -> bool {
     let is_expected = |cell: &str| names.iter().any(|name| same_name(cell, name));
     let names_in = |record: usize| grid.cells(record).filter(|cell| is_expected(cell)).count();
-    (0..grid.len()).any(|record| !grid.is_comment(record) && names_in(record) >= 2)
+    (0..grid.len()).any(|record| !grid.is_aside(record) && names_in(record) >= 2)
 }
 
 /// How many records split into the same number of cells, two or more. Zero if as many below them do not split.
 fn score(grid: &Grid) -> usize {
-    let widths = (0..grid.len()).filter(|&record| !grid.is_comment(record)).map(|record| grid.width(record));
+    let widths = (0..grid.len()).filter(|&record| !grid.is_aside(record)).map(|record| grid.width(record));
     let below_titles = widths.skip_while(|&width| width < 2);
     let alike = commonest(below_titles.clone().filter(|&width| width >= 2)).map_or(0, |(_, count)| count);
     if alike > below_titles.filter(|&width| width < 2).count() { alike } else { 0 }
@@ -62,5 +62,5 @@ fn commas_are_decimal(grid: &Grid) -> bool {
 
 /// The last few records of the sample, which are data unless the table has none.
 fn last_records(grid: &Grid) -> impl Iterator<Item = usize> {
-    (0..grid.len()).rev().filter(|&record| !grid.is_comment(record)).take(grid.len().div_ceil(4))
+    (0..grid.len()).rev().filter(|&record| !grid.is_aside(record)).take(grid.len().div_ceil(4))
 }

@@ -33,6 +33,8 @@ fn saved_and_typed_forms_give_the_clean_table() {
         "a,b,c\n\"0,5\",-1,x\n\"2,25\",3,y\n",
         "   a   b c\n 0.5  -1 x\n2.25 \t3 y\n",
         "a | b | c\n50% | -1 | x\n225% | 3 | y\n",
+        "a,b,c\n-,-,\n0.5,-1,x\n2.25,3,y\n",
+        "```csv\n| a | b | c |\n|---|---|---|\n| 0.5 | -1 | x |\n| 2.25 | 3 | y |\n```\n",
         "sep=;\na;b;c\n0.5;-1;x\n2.25;3;y\n",
         "\"a\", \"b\", \"c\"\n\"0.5\", -1, \"x\"\n2.25 , 3 ,=\"y\"\n",
         "\n,,,,\n,a,b,c,\n\n,0.5,-1,x,\n,,,,\n,2.25,3,y,\n  \n",
@@ -91,7 +93,7 @@ fn pair_lists_may_leave_out_the_header_and_the_units() {
     assert_eq!(pairs("0,1\n2,3,0 4\n"), ": 0|1| / 2|3|0 4");
     assert_eq!(pairs("my a.jpg,my b.jpg\n"), ": my a.jpg|my b.jpg");
     assert_eq!(pairs("a.jpg b.jpg\nc.jpg d.jpg\n"), ": a.jpg|b.jpg / c.jpg|d.jpg");
-    assert!(refusal("source,target\n1,2,3\n", PAIR_NAMES).contains("line 2 has 3 cells, but line 1 has 2"));
+    assert!(refusal("source,target\na.png,b.png,3\n", PAIR_NAMES).contains("line 2 has 3 cells, but line 1 has 2"));
 }
 
 #[test]
@@ -124,7 +126,8 @@ fn refusals_name_the_line_and_the_cause() {
         (b"a,b\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 cells, but line 1 has 2"),
         (b"a,b\n1,\"x\n2,y\n", "line 2 opens a quotation mark"),
         (b"a,b\n1,\"x\n2,\"y\n3,z\n", "line 2 opens a quotation mark"),
-        (b"x\n1,5\n2,25\n", "line 1 could be the title of two columns"),
+        (b"x\n1,5\n2,25\n", "line 2 could be two columns, or one"),
+        (b"1,5\n2,05\n", "line 1 could be two columns, or one"),
     ] {
         assert!(refusal(text, &[]).contains(message), "{}", refusal(text, &[]));
     }

@@ -96,7 +96,10 @@ impl<'a> Top<'a> {
         };
         let above_data = self.records.iter().take_while(|&&record| self.numeric.is_empty() || !self.is_data(record));
         let wide = above_data.enumerate().filter(|&(_, &record)| self.grid.width(record) >= self.filled.min(2));
-        let counts = wide.map(|(at, &record)| (at, found(record))).filter(|&(_, count)| count > 0);
+        // In a table of words, one name alone can be a value, such as the class `image`.
+        let is_value = |at: usize| self.numeric.is_empty() && resembles_rest(self.grid, &self.records[at..]);
+        let counts = wide.map(|(at, &record)| (at, found(record)));
+        let counts = counts.filter(|&(at, count)| count > 1 || (count == 1 && !is_value(at)));
         counts.min_by_key(|&(_, count)| std::cmp::Reverse(count)).map(|(at, _)| at)
     }
 

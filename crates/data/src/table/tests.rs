@@ -76,6 +76,7 @@ fn tables_without_names_lose_no_row() {
 #[test]
 fn tables_of_words_have_a_header() {
     assert_eq!(summary("Labels\nhue,shape\nred,cube\nblue,ball\n", &[]), "hue|shape: red|cube / blue|ball");
+    assert_eq!(summary("photo,kind\na.png,map\nb.png,image\n", &["image"]), "photo|kind: a.png|map / b.png|image");
     assert_eq!(summary("hue\nlight blue\ndark red\n", &[]), "hue: light blue / dark red");
     assert_eq!(summary(",hue\na.png,red\nb.png,blue\n", &[]), "|hue: a.png|red / b.png|blue");
     assert_eq!(

@@ -13,3 +13,13 @@ pub(crate) const DISCARDED_BITS: u32 = 8;
 pub(crate) fn threshold(probability: f32) -> u32 {
     (f64::from(probability) * f64::from(1u32 << (32 - DISCARDED_BITS))) as u32
 }
+
+/// The uniform draw for one element of the sample with this key.
+#[inline(always)]
+pub(crate) fn draw(key: u32, index: u32) -> u32 {
+    let mut hash = index.wrapping_mul(SPREAD) ^ key;
+    for (shift, multiplier) in ROUNDS {
+        hash = (hash ^ (hash >> shift)).wrapping_mul(multiplier);
+    }
+    hash >> DISCARDED_BITS
+}

@@ -1,0 +1,141 @@
+//! Convolutions, and linear layers as convolutions of one pixel.
+
+mod direct;
+mod weight_gradient;
+mod winograd;
+
+use burn::tensor::Tensor;
+
+use crate::bridge::{Array, Call, operand};
+use crate::reduce::sum_rows;
+use crate::{Window, plain};
+
+/// The sizes of one convolution. Pairs are height, then width.
+#[derive(Clone, Copy)]
+struct Geometry {
+    batch: usize,
+    input: [usize; 2],
+    output: [usize; 2],
+    kernel: [usize; 2],
+    stride: usize,
+    before: usize,
+    /// Input channels.
+    ci: usize,
+    /// Output channels.
+    co: usize,
+}
+
+impl Geometry {
+    fn linear(rows: usize, ci: usize, co: usize) -> Self {
+        Self { batch: rows, input: [1; 2], output: [1; 2], kernel: [1; 2], stride: 1, before: 0, ci, co }
+    }
+
+    fn is_linear(&self) -> bool {
+        [self.input, self.output, self.kernel] == [[1; 2]; 3] && self.before == 0
+    }
+
+    fn input_len(&self) -> usize {
+        self.batch * self.input[0] * self.input[1] * self.ci
+    }
+
+    fn output_pixels(&self) -> usize {
+        self.batch * self.output[0] * self.output[1]
+    }
+
+    /// The inputs that one output depends on.
+    fn patch_len(&self) -> usize {
+        self.kernel[0] * self.kernel[1] * self.ci
+    }
+
+    /// Cycles for one direct pass.
+    fn cost(&self) -> usize {
+        self.output_pixels() * (self.patch_len() + 8) * self.co.next_multiple_of(8) / 16
+    }
+}
+
+/// What is added to a convolution's result.
+#[derive(Clone, Copy, Default)]
+struct Addends<'a> {
+    bias: Option<&'a [f32]>,
+    residual: Option<&'a [f32]>,
+}
+
+/// `conv(x, weight) + bias + residual`, from `[b, h, w, ci]` to `[b, h', w', co]`.
+///
+/// `weight` is `[kh, kw, ci, co]`, and `h' = (h + before + after - kh) / stride + 1`.
+///
+/// # Panics
+/// If the shapes do not fit each other.
+pub fn conv2d(
+    x: Tensor<4>,
+    weight: Tensor<4>,
+    bias: Option<Tensor<1>>,
+    window: Window,
+    residual: Option<Tensor<4>>,
+) -> Tensor<4> {
+    let ([batch, h, w, channels], [kh, kw, ci, co]) = (x.dims(), weight.dims());
+    let Window { stride, before, after } = window;
+    assert_eq!(channels, ci, "conv2d: the input's channels differ from the weight's");
+    assert!(stride > 0, "conv2d: the stride must be positive");
+    assert!(h + before + after >= kh && w + before + after >= kw, "conv2d: the kernel exceeds the padded image");
+    let output = [(h + before + after - kh) / stride + 1, (w + before + after - kw) / stride + 1];
+    let geometry = if [kh, kw, stride, before, after] == [1, 1, 1, 0, 0] {
+        Geometry::linear(batch * h * w, ci, co)
+    } else {
+        Geometry { batch, input: [h, w], output, kernel: [kh, kw], stride, before, ci, co }
+    };
+    tuned(geometry, [batch, output[0], output[1], co], &x, &weight, &bias, &residual)
+        .unwrap_or_else(|| plain::conv2d(x, weight, bias, window, residual))
+}
+
+/// `x weight + bias + residual`, from `[.., i]` to `[.., o]`, where `weight` is `[i, o]`.
+///
+/// # Panics
+/// If the shapes do not fit each other.
+pub fn linear<const D: usize>(
+    x: Tensor<D>,
+    weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
+    residual: Option<Tensor<D>>,
+) -> Tensor<D> {
+    let (mut dims, [ci, co]) = (x.dims(), weight.dims());
+    assert_eq!(dims[D - 1], ci, "linear: the input's width differs from the weight's");
+    dims[D - 1] = co;
+    tuned(Geometry::linear(dims[..D - 1].iter().product(), ci, co), dims, &x, &weight, &bias, &residual)
+        .unwrap_or_else(|| plain::linear(x, weight, bias, residual))
+}
+
+fn tuned<const D: usize, const W: usize>(
+    geometry: Geometry,
+    dims: [usize; D],
+    x: &Tensor<D>,
+    weight: &Tensor<W>,
+    bias: &Option<Tensor<1>>,
+    residual: &Option<Tensor<D>>,
+) -> Option<Tensor<D>> {
+    assert!(bias.as_ref().is_none_or(|bias| bias.dims() == [geometry.co]), "the bias must be [{}]", geometry.co);
+    assert!(residual.as_ref().is_none_or(|residual| residual.dims() == dims), "the residual must be {dims:?}");
+    let optional = [bias.as_ref().map(operand), residual.as_ref().map(operand)];
+    let (call, [x, weight], [bias, residual]) = Call::open([operand(x), operand(weight)], optional)?;
+    let y = forward(&geometry, &x, &weight, Addends { bias: bias.as_deref(), residual: residual.as_deref() });
+    Some(call.finish(dims, y, move |dy, wanted| backward(&geometry, &x, &weight, dy, wanted)))
+}
+
+fn forward(geometry: &Geometry, x: &[f32], weight: &[f32], addends: Addends) -> Vec<f32> {
+    if winograd::suits(geometry) {
+        winograd::forward(geometry, x, weight, addends)
+    } else {
+        direct::forward(geometry, x, weight, addends)
+    }
+}
+
+fn backward(geometry: &Geometry, x: &[f32], weight: &[f32], dy: Array, wanted: [bool; 4]) -> Vec<Option<Array>> {
+    let d_bias = wanted[2].then(|| sum_rows(&dy, geometry.co));
+    let [dx, d_weight] = if winograd::suits(geometry) {
+        winograd::backward(geometry, x, weight, &dy, [wanted[0], wanted[1]])
+    } else {
+        let d_weight = wanted[1].then(|| weight_gradient::compute(geometry, x, &dy));
+        [wanted[0].then(|| direct::input_gradient(geometry, &dy, weight)), d_weight]
+    };
+    vec![dx.map(Array::from), d_weight.map(Array::from), d_bias.map(Array::from), Some(dy)]
+}

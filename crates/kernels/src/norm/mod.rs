@@ -1,0 +1,10 @@
+//! Normalisation layers.
+
+mod batch;
+mod channels;
+mod group;
+mod layer;
+
+pub use batch::batch_norm;
+pub use group::group_norm;
+pub use layer::layer_norm;

@@ -1,0 +1,6 @@
+//! The tuned operations against the plain ones, and both against values worked out by other means.
+
+mod agreement;
+mod harness;
+mod promises;
+mod values;

@@ -1,12 +1,42 @@
 //! Datasets, factor grids, and array and table files of factorflow.
+//!
+//! A [`DataConfig`] names a built-in dataset, a benchmark of the [`catalogue`], or the user's own files.
+//! [`Dataset::open`] streams whatever is missing into a [`Cache`] and maps it into memory.
 
+mod arrays;
 mod builtin;
+mod cache;
+pub mod catalogue;
+mod config;
+mod dataset;
+mod digest;
+mod download;
+mod error;
+mod images;
+mod labels;
+mod limits;
+mod listing;
+mod mapped;
 mod matrix;
 mod mesh;
+mod progress;
+mod shape;
+mod source;
+mod store;
 mod table;
 
+pub use cache::Cache;
+pub use config::{DataConfig, Fit, Layout};
+pub use dataset::Dataset;
+pub use download::download;
+pub use error::Error;
+pub use images::load_image;
+pub use labels::Labels;
+pub use mapped::Mapped;
 pub use matrix::{
     Codes, FactorTable, MatrixError, NpyWriter, read_codes, read_factors, read_factors_for, read_features,
 };
 pub use mesh::{Mesh, MeshError};
+pub use progress::Progress;
+pub use shape::Shape;
 pub use table::{Row, Table, TableError};

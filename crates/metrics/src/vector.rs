@@ -8,12 +8,12 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 #[inline(always)]
 pub(crate) fn widest<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
+    if std::arch::is_x86_feature_detected!("avx2") && std::arch::is_x86_feature_detected!("popcnt") {
+        #[target_feature(enable = "avx2,popcnt")]
         fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
-        // SAFETY: the function's one requirement is AVX2, which was detected just above.
+        // SAFETY: the function requires only the two features that were detected just above.
         return unsafe { with_avx2(kernel) };
     }
     kernel()
@@ -65,7 +65,7 @@ pub(crate) fn softmax(scores: ArrayView2<f64>, mut p: ArrayViewMut2<f64>) {
         || {
             for scores in scores.rows() {
                 for (top, &score) in top.iter_mut().zip(scores.as_slice().expect(ADJACENT)) {
-                    *top = larger(*top, score);
+                    *top = top.max(score);
                 }
             }
             for (scores, mut p) in scores.rows().into_iter().zip(p.rows_mut()) {

@@ -29,7 +29,7 @@ pub(crate) fn fit(inputs: &Inputs, out: &mut Evaluation) -> Outcome<Fits> {
 }
 
 fn fit_on(inputs: &Inputs, rows: &[usize]) -> Fits {
-    let train = SortedCodes::new(inputs.columns(rows).view());
+    let train = SortedCodes::new(inputs.columns(rows));
     let test = inputs.columns(&inputs.test);
     let fit_factor = |(factor, labels): (usize, Option<Labels>)| {
         let labels = labels?;

@@ -1,7 +1,7 @@
 //! Each code's sorted order, cut into blocks, and a node's sums over those blocks.
 
 use crate::vector::ROUNDER;
-use ndarray::{ArrayView2, Axis};
+use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 
 /// Codes are handled in groups of this many, one in each vector lane.
@@ -12,6 +12,8 @@ const MAX_BLOCKS: usize = 256;
 /// The training codes, sorted once for all trees of all factors.
 pub(crate) struct SortedCodes {
     pub(super) rows: usize,
+    /// The codes as they were given, `[codes, rows]`.
+    pub(super) columns: Array2<f32>,
     /// The codes that vary.
     pub(super) codes: Vec<SortedCode>,
     pub(super) block_rows: usize,
@@ -35,7 +37,7 @@ pub(super) struct SortedCode {
 
 impl SortedCodes {
     /// Sorts `columns`, `[codes, rows]`.
-    pub(crate) fn new(columns: ArrayView2<f32>) -> Self {
+    pub(crate) fn new(columns: Array2<f32>) -> Self {
         let rows = columns.ncols();
         let sort = |index| {
             let column = columns.index_axis(Axis(0), index);
@@ -62,7 +64,7 @@ impl SortedCodes {
         let row_mass = (4 * block_rows).next_power_of_two();
         let largest_sum = (2 * rows).max(block_rows * (row_mass + 1)).next_power_of_two();
         let rounder = ROUNDER * largest_sum as f64 * (f64::EPSILON / 2.0);
-        Self { rows, codes, block_rows, blocks, block_of, row_mass: row_mass as f64, rounder }
+        Self { rows, columns, codes, block_rows, blocks, block_of, row_mass: row_mass as f64, rounder }
     }
 
     /// Rounds a residual in [-1, 1] so that every sum of residuals is exact: by under 1e-11 at 10,000 rows.
@@ -95,10 +97,15 @@ impl BlockSums {
     /// Becomes the sums over all rows.
     #[inline(always)]
     pub(super) fn sum_all(&mut self, train: &SortedCodes, residuals: &[f64]) {
+        let row_mass = train.row_mass;
         for (cells, block_of) in self.0.iter_mut().zip(&train.block_of) {
             cells[..train.blocks].fill(Default::default());
-            for (blocks, &r) in block_of.iter().zip(residuals) {
-                add_row(cells, blocks, r, train.row_mass);
+            let ((blocks, last_blocks), (r, last_r)) = (block_of.as_chunks::<2>(), residuals.as_chunks::<2>());
+            for (blocks, r) in blocks.iter().zip(r) {
+                add_rows(cells, [(blocks[0], r[0]), (blocks[1], r[1])], row_mass);
+            }
+            for (&blocks, &r) in last_blocks.iter().zip(last_r) {
+                add_rows(cells, [(blocks, r)], row_mass);
             }
         }
     }
@@ -106,16 +113,17 @@ impl BlockSums {
     /// Becomes the sums over `rows`, and takes them out of `parent`.
     #[inline(always)]
     pub(super) fn take_from(&mut self, parent: &mut Self, train: &SortedCodes, rows: &[u32], residuals: &[f64]) {
+        let row_mass = train.row_mass;
         for ((cells, parent), block_of) in self.0.iter_mut().zip(&mut parent.0).zip(&train.block_of) {
             cells[..train.blocks].fill(Default::default());
-            // Neighbours in `rows` share a block of the code that was split, and would wait for each other's sum.
-            let (front, back) = rows.split_at(rows.len() / 2);
-            for (&a, &b) in front.iter().zip(back) {
-                add_row(cells, &block_of[a as usize], residuals[a as usize], train.row_mass);
-                add_row(cells, &block_of[b as usize], residuals[b as usize], train.row_mass);
+            let (block_of, residuals) = (&block_of[..], &residuals[..block_of.len()]);
+            let read = |row: u32| (block_of[row as usize], residuals[row as usize]);
+            let (pairs, last) = rows.as_chunks();
+            for &[a, b] in pairs {
+                add_rows(cells, [read(a), read(b)], row_mass);
             }
-            for &row in &back[front.len()..] {
-                add_row(cells, &block_of[row as usize], residuals[row as usize], train.row_mass);
+            for &row in last {
+                add_rows(cells, [read(row)], row_mass);
             }
             for (parent, cell) in parent.as_flattened_mut().iter_mut().zip(cells[..train.blocks].as_flattened()) {
                 parent.sum -= cell.sum;
@@ -125,11 +133,16 @@ impl BlockSums {
     }
 }
 
+/// Adds rows, each given as its blocks and its residual.
+///
+/// Callers pass a few rows at once, read before any is added: a read may wait for the addresses of earlier writes.
 #[inline(always)]
-fn add_row(cells: &mut [[Cell; LANES]; MAX_BLOCKS], blocks: &[u8; LANES], r: f64, row_mass: f64) {
-    let mass = r.abs() + row_mass;
-    for (lane, &block) in blocks.iter().enumerate() {
-        let cell = &mut cells[usize::from(block)][lane];
-        *cell = Cell { sum: cell.sum + r, mass: cell.mass + mass };
+fn add_rows<const N: usize>(cells: &mut [[Cell; LANES]; MAX_BLOCKS], rows: [([u8; LANES], f64); N], row_mass: f64) {
+    for (blocks, r) in rows {
+        let mass = r.abs() + row_mass;
+        for (lane, block) in blocks.into_iter().enumerate() {
+            let cell = &mut cells[usize::from(block)][lane];
+            *cell = Cell { sum: cell.sum + r, mass: cell.mass + mass };
+        }
     }
 }

@@ -6,6 +6,7 @@
 //! found is the one that the plain search finds.
 
 mod blocks;
+mod members;
 mod split;
 #[cfg(test)]
 mod tests;

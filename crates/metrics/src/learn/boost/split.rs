@@ -10,6 +10,7 @@
 //! |D| <= (|D_start + D_end| + T) / 2, and n_L n_R is least at one of the block's ends. That bounds the gain.
 
 use super::blocks::{BlockSums, LANES, SortedCodes};
+use super::members::{self, WORD};
 use crate::random::mix;
 use crate::vector::{ROUNDER, larger, smaller};
 use std::array::from_fn;
@@ -59,14 +60,12 @@ pub(super) struct Search<'a> {
     train: &'a SortedCodes,
     /// By group, then block.
     summaries: Vec<Summary>,
-    /// The position and residual of each of the node's rows in the block being searched.
-    members: Vec<(usize, f64)>,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(train: &'a SortedCodes) -> Self {
         let summaries = vec![Summary::default(); train.codes.len().div_ceil(LANES) * train.blocks];
-        Self { train, summaries, members: vec![(0, 0.0); train.block_rows] }
+        Self { train, summaries }
     }
 
     /// The split that gains most; `None` if the node's residuals, or all its codes, are constant.
@@ -83,15 +82,12 @@ impl<'a> Search<'a> {
         }
         let mut best = None;
         self.search_block(node, likely, &mut best);
-        for group in 0..node.sums.0.len() {
-            for block in 0..self.train.blocks {
-                let bounds = self.summaries[group * self.train.blocks + block].bound;
+        for (group, summaries) in self.summaries.chunks(self.train.blocks).enumerate() {
+            for (block, summary) in summaries.iter().enumerate() {
                 let to_beat = best.map_or(0.0, |best| best.gain);
-                if !bounds.iter().fold(false, |any, &bound| any | (bound >= to_beat)) {
-                    continue;
-                }
-                for (code, bound) in (group * LANES..self.train.codes.len()).zip(bounds) {
-                    if bound >= to_beat && (code, block) != likely {
+                let lanes = (0..LANES).fold(0, |lanes, i| lanes | u64::from(summary.bound[i] >= to_beat) << i);
+                for code in members::ones(lanes).map(|lane| group * LANES + lane) {
+                    if code < self.train.codes.len() && (code, block) != likely {
                         self.search_block(node, (code, block), &mut best);
                     }
                 }
@@ -146,48 +142,46 @@ impl<'a> Search<'a> {
 
     /// Tries the split after each of the node's rows in one block.
     #[inline(always)]
-    fn search_block(&mut self, node: &Node, (code, block): (usize, usize), best: &mut Option<Split>) {
+    fn search_block(&self, node: &Node, (code, block): (usize, usize), best: &mut Option<Split>) {
         let sorted = &self.train.codes[code];
-        let start = block * self.train.block_rows;
-        let end = (start + self.train.block_rows).min(self.train.rows);
-        let mut found = 0;
-        for (position, &row) in (start..end).zip(&sorted.order[start..end]) {
-            self.members[found] = (position, node.residuals[row as usize]);
-            found += usize::from(node.node_of[row as usize] == node.id);
-        }
-
         let summary = &self.summaries[code / LANES * self.train.blocks + block];
         let mut left = Totals { count: summary.count_before[code % LANES], sum: summary.sum_before[code % LANES] };
         let Totals { count: n, sum: total } = node.totals;
         let mut to_beat = best.map_or(0.0, |best| best.gain) / MARGIN;
-        for (member, &(position, r)) in self.members[..found].iter().enumerate() {
-            left = Totals { count: left.count + 1.0, sum: left.sum + r };
-            // n D, in a form that only changes sign when left and right trade places.
-            let scaled = left.sum * (n - left.count) - (total - left.sum) * left.count;
-            let (above, below) = (scaled * scaled, n * left.count * (n - left.count));
-            if above < to_beat * below || left.count == n {
-                continue;
-            }
-            let next =
-                self.members[..found].get(member + 1).map_or_else(|| self.first_after(node, code, block), |m| m.0);
-            let split = Split { code, between: (position, next), left, gain: above / below };
-            if sorted.values[position] < sorted.values[next] && best.is_none_or(|best| beats(&split, &best, node.seed))
-            {
-                *best = Some(split);
-                to_beat = split.gain / MARGIN;
+        let start = block * self.train.block_rows;
+        let end = (start + self.train.block_rows).min(self.train.rows);
+        for (piece, rows) in sorted.order[start..end].chunks(WORD).enumerate() {
+            for member in members::among(rows, node.node_of, node.id) {
+                left = Totals { count: left.count + 1.0, sum: left.sum + node.residuals[rows[member] as usize] };
+                // n D, in a form that only changes sign when left and right trade places.
+                let scaled = left.sum * (n - left.count) - (total - left.sum) * left.count;
+                let (above, below) = (scaled * scaled, n * left.count * (n - left.count));
+                if above < to_beat * below || below == 0.0 {
+                    continue;
+                }
+                let position = start + piece * WORD + member;
+                let next = self.next_member(node, code, position, end);
+                let split = Split { code, between: (position, next), left, gain: above / below };
+                let separates = sorted.values[position] < sorted.values[next];
+                if separates && best.is_none_or(|best| beats(&split, &best, node.seed)) {
+                    *best = Some(split);
+                    to_beat = split.gain / MARGIN;
+                }
             }
         }
     }
 
-    /// The position of the node's first row beyond a block.
-    fn first_after(&self, node: &Node, code: usize, block: usize) -> usize {
-        let cells = &node.sums.0[code / LANES];
-        let block = (block + 1..self.train.blocks).find(|&block| cells[block][code % LANES].mass > 0.0);
-        let order = &self.train.codes[code].order;
+    /// The position of the node's first row after `position`, whose block ends at `end`.
+    #[inline(always)]
+    fn next_member(&self, node: &Node, code: usize, position: usize, end: usize) -> usize {
+        let SortedCodes { rows, block_rows, blocks, .. } = *self.train;
+        let (order, cells) = (&self.train.codes[code].order, &node.sums.0[code / LANES]);
         let in_node = |&position: &usize| node.node_of[order[position] as usize] == node.id;
-        block
-            .and_then(|block| (block * self.train.block_rows..order.len()).find(in_node))
-            .expect("a row is on the right")
+        let in_later_block = || {
+            let block = (end / block_rows..blocks).find(|&block| cells[block][code % LANES].mass > 0.0)?;
+            (block * block_rows..rows).find(in_node)
+        };
+        (position + 1..end).find(in_node).or_else(in_later_block).expect("a row is on the right")
     }
 }
 

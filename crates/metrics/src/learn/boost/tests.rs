@@ -40,7 +40,7 @@ fn every_branch_has_the_largest_gain_of_any_split() {
         let p: Vec<f64> = (0..n).map(|_| rng.random::<f64>().powi(skew)).collect();
         let residuals: Vec<f64> = labels.iter().zip(&p).map(|(&y, p)| f64::from(y) - p).collect();
 
-        let train = SortedCodes::new(columns.view());
+        let train = SortedCodes::new(columns.clone());
         let mut grower = Grower::new(&train);
         let tree = grower.grow(&Target { labels: &labels, label: 1, p: &p }, 1.0, seed);
         let mut nodes = vec![(0..n).collect::<Vec<_>>()];

@@ -2,6 +2,7 @@
 
 use super::DEPTH;
 use super::blocks::{BlockSums, SortedCodes};
+use super::members;
 use super::split::{Node, Search, Split, Totals};
 use crate::random::mix;
 use crate::vector::widest;
@@ -33,21 +34,30 @@ pub(super) struct Branch {
     pub(super) gain: f64,
 }
 
-impl Tree {
-    /// Adds the tree's value for each row of `columns`, `[codes, rows]`, to `scores`.
-    pub(super) fn add_to(&self, columns: ArrayView2<f32>, scores: &mut [f64]) {
-        let mut node_of = vec![0u8; scores.len()];
+impl Branch {
+    /// Gives the rows that move the node `new`. `columns` is `[codes, rows]`.
+    fn apply(&self, columns: ArrayView2<f32>, node_of: &mut [u8], new: u8) {
+        let Self { node, code, threshold, moves_left, .. } = *self;
+        let values = columns.row(code);
+        let values = values.as_slice().expect("a code's rows are adjacent");
         widest(
             #[inline(always)]
-            || {
-                for (new, &Branch { node, code, threshold, moves_left, .. }) in (1..).zip(&self.branches) {
-                    let values = columns.row(code).to_slice().expect("a code's rows are adjacent");
-                    for (id, &value) in node_of.iter_mut().zip(values) {
-                        *id = if (*id == node) & ((value <= threshold) == moves_left) { new } else { *id };
-                    }
+            move || {
+                for (id, &value) in node_of.iter_mut().zip(values) {
+                    *id += (new - node) * u8::from((*id == node) & ((value <= threshold) == moves_left));
                 }
             },
         );
+    }
+}
+
+impl Tree {
+    /// Adds the tree's value for each row of `columns`, `[codes, rows]`, to `scores`.
+    pub(super) fn add_to(&self, columns: ArrayView2<f32>, scores: &mut [f64]) {
+        let mut node_of = vec![0; scores.len()];
+        for (new, branch) in (1..).zip(&self.branches) {
+            branch.apply(columns, &mut node_of, new);
+        }
         self.add_values(&node_of, scores);
     }
 
@@ -70,7 +80,7 @@ struct Rows<'a> {
     search: Search<'a>,
     residuals: Vec<f64>,
     node_of: Vec<u8>,
-    /// The rows that the last branch moved come first.
+    /// The rows that the last branch moved.
     moved: Vec<u32>,
 }
 
@@ -78,7 +88,7 @@ impl<'a> Grower<'a> {
     pub(super) fn new(train: &'a SortedCodes) -> Self {
         let n = train.rows;
         let rows =
-            Rows { train, search: Search::new(train), residuals: vec![0.0; n], node_of: vec![0; n], moved: vec![0; n] };
+            Rows { train, search: Search::new(train), residuals: vec![0.0; n], node_of: vec![0; n], moved: Vec::new() };
         Self { rows, sums: (0..DEPTH).map(|_| BlockSums::new(train)).collect() }
     }
 
@@ -133,32 +143,23 @@ impl Rows<'_> {
         let sorted = &self.train.codes[code];
         let right = Totals { count: totals.count - left.count, sum: totals.sum - left.sum };
         let moves_left = left.count <= right.count;
-        let (moving, staying, side) =
-            if moves_left { (left, right, &sorted.order[..=last]) } else { (right, left, &sorted.order[next..]) };
+        let (moving, staying) = if moves_left { (left, right) } else { (right, left) };
         let threshold = halfway(sorted.values[last], sorted.values[next]);
-        branches.push(Branch { node: id, code: sorted.index, threshold, moves_left, gain });
-        let moved = move_rows(side, id, new, &mut self.node_of, &mut self.moved);
+        let branch = Branch { node: id, code: sorted.index, threshold, moves_left, gain };
+        branch.apply(self.train.columns.view(), &mut self.node_of, new);
+        branches.push(branch);
 
         let Some((new_sums, spare)) = spare.split_first_mut() else { return };
-        let (train, residuals) = (self.train, &self.residuals);
         widest(
             #[inline(always)]
-            || new_sums.take_from(sums, train, moved, residuals),
+            || {
+                members::list(&self.node_of, new, &mut self.moved);
+                new_sums.take_from(sums, self.train, &self.moved, &self.residuals);
+            },
         );
         self.branch(new, moving, new_sums, spare, seed, branches);
         self.branch(id, staying, sums, spare, seed, branches);
     }
-}
-
-/// Moves those of `rows` that are in node `from` to node `to`, and lists them in `moved`.
-fn move_rows<'a>(rows: &[u32], from: u8, to: u8, node_of: &mut [u8], moved: &'a mut [u32]) -> &'a [u32] {
-    let mut count = 0;
-    for &row in rows {
-        moved[count] = row;
-        count += usize::from(node_of[row as usize] == from);
-    }
-    moved[..count].iter().for_each(|&row| node_of[row as usize] = to);
-    &moved[..count]
 }
 
 /// The largest `f32` that is at most (low + high) / 2.

@@ -1,6 +1,6 @@
 //! What can be wrong with the inputs.
 
-use crate::limits::{MAX_CLASSES, MAX_CODES, MAX_FACTORS, MAX_FEATURES, MAX_ROWS};
+use crate::limits::{MAX_CLASSES, MAX_CODES, MAX_FACTORS, MAX_FEATURES, MAX_PCA_WIDTH, MAX_ROWS};
 use ndarray::{ArrayView2, Axis};
 use rayon::prelude::*;
 
@@ -51,6 +51,8 @@ pub enum Error {
     TooManyFactors(usize),
     #[error("there are {0} codes per row and the limit is {MAX_CODES}; reduce them first, by PCA for instance")]
     TooManyCodes(usize),
+    #[error("the units are {0} wide and the limit for PCA is {MAX_PCA_WIDTH}; are the last two axes swapped?")]
+    TooWideForPca(usize),
     #[error(
         "factor `{name}` has {classes} different whole numbers or labels and the limit is {MAX_CLASSES}; \
          drop the column if it is an identifier, or add 0.5 to it if it is a measurement, to have it binned"
@@ -73,7 +75,7 @@ impl Error {
     pub fn input(&self) -> Option<Input> {
         match self {
             Self::NonFinite { input, .. } | Self::Empty { input, .. } | Self::OneRow(input) => Some(*input),
-            Self::TooManyCodes(_) => Some(Input::Codes),
+            Self::TooManyCodes(_) | Self::TooWideForPca(_) => Some(Input::Codes),
             Self::NameCount { .. } | Self::TooManyRows(_) | Self::TooManyFactors(_) | Self::TooManyClasses { .. } => {
                 Some(Input::Factors)
             }

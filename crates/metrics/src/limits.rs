@@ -5,11 +5,14 @@ pub(crate) const MAX_FACTORS: usize = 1_000;
 pub(crate) const MAX_CLASSES: usize = 1_000;
 pub(crate) const MAX_CODES: usize = 16_384;
 pub(crate) const MAX_FEATURES: usize = 8_192;
+/// A principal component costs the cube of a unit's width.
+pub(crate) const MAX_PCA_WIDTH: usize = 2_048;
+pub(crate) const MAX_CLUSTERED_UNITS: usize = 2_048;
 
 /// Rows x classes of all factors: a classifier keeps a few numbers for each.
 const MAX_FIT_CELLS: f64 = 2e8;
 /// Rows x classes of all factors x codes: a classifier's time is proportional to it.
-const MAX_FIT_WORK: f64 = 1e10;
+const MAX_FIT_WORK: f64 = 2e9;
 
 /// Whether classifiers can be fitted and tested on this much, and if not, why.
 pub(crate) fn check_fit(rows: usize, codes: usize, classes: usize) -> Result<(), String> {

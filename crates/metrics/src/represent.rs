@@ -1,5 +1,7 @@
 //! From a vector per unit to the numbers that are scored.
 
+use crate::error::{Error, Result};
+use crate::limits::{MAX_CODES, MAX_PCA_WIDTH};
 use crate::moments::mean_and_covariance;
 use crate::stats::argmax;
 use ndarray::{Array1, Array2, ArrayView2, ArrayView3, ArrayViewMut1, Axis};
@@ -18,6 +20,17 @@ pub enum Representation {
 }
 
 impl Representation {
+    /// Refuses a shape that [`represent`] would spend too long on, or that gives too many codes to score.
+    pub fn check(self, units: usize, width: usize) -> Result<()> {
+        let codes = match self {
+            Self::Pca if width > MAX_PCA_WIDTH => return Err(Error::TooWideForPca(width)),
+            Self::Pca => units,
+            Self::Sum => width,
+            Self::Flat => units.saturating_mul(width),
+        };
+        if codes > MAX_CODES { Err(Error::TooManyCodes(codes)) } else { Ok(()) }
+    }
+
     /// The name in lower case.
     pub fn name(self) -> &'static str {
         match self {
@@ -29,9 +42,9 @@ impl Representation {
 }
 
 impl std::str::FromStr for Representation {
-    type Err = crate::Error;
+    type Err = Error;
 
-    fn from_str(text: &str) -> crate::Result<Self> {
+    fn from_str(text: &str) -> Result<Self> {
         crate::metric::choose("representation", text, &[Self::Pca, Self::Sum, Self::Flat], Self::name)
     }
 }
@@ -40,6 +53,7 @@ impl std::str::FromStr for Representation {
 ///
 /// A principal component is taken over all rows and is not rescaled. Its largest loading is positive, and a constant
 /// unit gives zeros. A NaN or an infinity stays in its own row, where [`evaluate`](crate::evaluate) reports it.
+/// Put a shape from a user through [`Representation::check`] first.
 pub fn represent(units: ArrayView3<f32>, how: Representation) -> Array2<f32> {
     let (_, count, width) = units.dim();
     match how {

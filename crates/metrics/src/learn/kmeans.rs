@@ -1,11 +1,14 @@
 //! k-means: greedy k-means++ starts, then Lloyd's iterations.
 
 use crate::stats::argmax;
+use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2, Axis};
 use rand::distr::weighted::WeightedIndex;
 use rand::{Rng, RngExt};
 
 pub(crate) const RESTARTS: usize = 3;
+/// Centroids are fitted to a draw of at most this many points.
+pub(crate) const FIT_ROWS: usize = 20_000;
 const ITERATIONS: usize = 300;
 /// Each starting centroid is the best of this many draws.
 const CANDIDATES: usize = 4;
@@ -14,8 +17,11 @@ const CANDIDATES: usize = 4;
 pub(crate) fn clusters(points: ArrayView2<f32>, k: usize, rng: &mut impl Rng) -> Vec<u16> {
     // Distances are computed from dot products, which a far origin would spoil.
     let points = points.mapv(f64::from) - points.row(0).mapv(f64::from);
-    let runs = (0..RESTARTS).map(|_| lloyd(&points, starts(&points, k, rng)));
-    runs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a run").1
+    let drawn = rand::seq::index::sample(rng, points.nrows(), points.nrows().min(FIT_ROWS)).into_vec();
+    let drawn = points.select(Axis(0), &drawn);
+    let runs = (0..RESTARTS).map(|_| lloyd(&drawn, starts(&drawn, k, rng)));
+    let (_, centroids) = runs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a run");
+    nearest(&points, &centroids).into_iter().map(|(cluster, _)| cluster as u16).collect()
 }
 
 /// Draws each centroid with a probability proportional to its squared distance from the nearest so far.
@@ -41,39 +47,48 @@ fn starts(points: &Array2<f64>, k: usize, rng: &mut impl Rng) -> Array2<f64> {
     points.select(Axis(0), &chosen)
 }
 
-/// Iterates until no point moves. Gives the squared error less the constant sum |x|^2, and the clusters.
-fn lloyd(points: &Array2<f64>, mut centroids: Array2<f64>) -> (f64, Vec<u16>) {
-    const TILE_ROWS: usize = 512;
-    let mut cluster_of: Vec<Option<usize>> = vec![None; points.nrows()];
+/// Moves each centroid to the mean of its points until no point changes cluster. Gives the squared error too.
+fn lloyd(points: &Array2<f64>, mut centroids: Array2<f64>) -> (f64, Array2<f64>) {
+    let mut cluster_of = vec![None; points.nrows()];
     let (mut sums, mut counts) = (Array2::<f64>::zeros(centroids.dim()), vec![0usize; centroids.nrows()]);
     let mut error = 0.0;
     for _ in 0..ITERATIONS {
-        let norms: Vec<f64> = centroids.rows().into_iter().map(|centroid| centroid.dot(&centroid)).collect();
-        let mut moved = false;
-        error = 0.0;
-        for (points, cluster_of) in points.axis_chunks_iter(Axis(0), TILE_ROWS).zip(cluster_of.chunks_mut(TILE_ROWS)) {
-            let products = points.dot(&centroids.t());
-            for ((point, products), cluster) in points.rows().into_iter().zip(products.rows()).zip(cluster_of) {
-                let new = argmax(norms.iter().enumerate().map(|(centroid, norm)| 2.0 * products[centroid] - norm));
-                error += norms[new] - 2.0 * products[new];
-                if *cluster == Some(new) {
-                    continue;
-                }
-                if let Some(old) = cluster.replace(new) {
-                    sums.row_mut(old).scaled_add(-1.0, &point);
-                    counts[old] -= 1;
-                }
-                sums.row_mut(new).scaled_add(1.0, &point);
-                counts[new] += 1;
-                moved = true;
-            }
-        }
-        if !moved {
+        let nearest = nearest(points, &centroids);
+        error = nearest.iter().map(|&(_, distance)| distance).sum();
+        let moved: Vec<usize> = (0..points.nrows()).filter(|&row| cluster_of[row] != Some(nearest[row].0)).collect();
+        if moved.is_empty() {
             break;
+        }
+        for row in moved {
+            let new = nearest[row].0;
+            if let Some(old) = cluster_of[row].replace(new) {
+                sums.row_mut(old).scaled_add(-1.0, &points.row(row));
+                counts[old] -= 1;
+            }
+            sums.row_mut(new).scaled_add(1.0, &points.row(row));
+            counts[new] += 1;
         }
         for (cluster, &count) in counts.iter().enumerate().filter(|&(_, &count)| count > 0) {
             centroids.row_mut(cluster).assign(&(&sums.row(cluster) / count as f64));
         }
     }
-    (error, cluster_of.into_iter().flatten().map(|cluster| cluster as u16).collect())
+    (error, centroids)
+}
+
+/// Each point's nearest centroid c, and |x - c|^2 - |x|^2.
+fn nearest(points: &Array2<f64>, centroids: &Array2<f64>) -> Vec<(usize, f64)> {
+    const TILE_ROWS: usize = 256;
+    let mut nearest = vec![(0, f64::INFINITY); points.nrows()];
+    for (points, nearest) in points.axis_chunks_iter(Axis(0), TILE_ROWS).zip(nearest.chunks_mut(TILE_ROWS)) {
+        let mut products = Array2::zeros((centroids.nrows(), points.nrows()));
+        general_mat_mul(-2.0, centroids, &points.t(), 0.0, &mut products);
+        for (cluster, (centroid, products)) in centroids.rows().into_iter().zip(products.rows()).enumerate() {
+            let norm = centroid.dot(&centroid);
+            for (best, product) in nearest.iter_mut().zip(products.as_slice().expect("a row is contiguous")) {
+                let distance = norm + product;
+                *best = std::hint::select_unpredictable(distance < best.1, (cluster, distance), *best);
+            }
+        }
+    }
+    nearest
 }

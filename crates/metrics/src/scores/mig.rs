@@ -4,6 +4,7 @@
 use crate::evaluation::{Evaluation, Outcome, need_two};
 use crate::inputs::Inputs;
 use crate::learn::kmeans;
+use crate::limits::MAX_CLUSTERED_UNITS;
 use crate::random::{Purpose, stream};
 use crate::represent::{Representation, represent};
 use crate::stats::{class_entropy, extent, mean, mutual_information, top_gap};
@@ -65,16 +66,23 @@ impl Information {
 
 /// The gaps between the units' first principal components.
 pub(crate) fn mig_pca(inputs: &Inputs, out: &mut Evaluation) -> Outcome<Vec<Option<f64>>> {
+    let (_, units, width) = inputs.units.dim();
+    Representation::Pca.check(units, width).map_err(|error| error.to_string())?;
     Information::binned(inputs, represent(inputs.units, Representation::Pca).view(), out).gaps("units")
 }
 
 /// The gaps between the units, with each row's k-means cluster in place of its bin.
 pub(crate) fn mig_km(inputs: &Inputs, out: &mut Evaluation) -> Outcome<Vec<Option<f64>>> {
+    let units = inputs.units.len_of(Axis(1));
+    if units > MAX_CLUSTERED_UNITS {
+        return Err(format!("too large to cluster: {units} units, where the limit is {MAX_CLUSTERED_UNITS}"));
+    }
+    out.count("mig_km.fit_rows", inputs.sample.len().min(kmeans::FIT_ROWS));
     out.count("mig_km.centroids", BINS);
     out.count("mig_km.restarts", kmeans::RESTARTS);
     let clusters = |unit| {
         let points = inputs.units.index_axis(Axis(1), unit).select(Axis(0), &inputs.sample);
         kmeans::clusters(points.view(), BINS, &mut stream(inputs.seed, Purpose::Centroids, unit))
     };
-    Information::new(inputs, inputs.units.len_of(Axis(1)), out, clusters).gaps("units")
+    Information::new(inputs, units, out, clusters).gaps("units")
 }

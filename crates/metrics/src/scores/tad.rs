@@ -40,10 +40,12 @@ pub(crate) fn tad(inputs: &Inputs, out: &mut Evaluation) -> Outcome<()> {
     let gap = |attribute: &Option<Labels>| {
         let attribute = attribute.as_ref()?;
         let areas: Vec<f64> = steps.iter().map(|steps| steps.as_ref().map_or(0.5, |s| auroc(s, attribute))).collect();
-        let others = attributes.iter().flatten().filter(|other| !std::ptr::eq(*other, attribute));
-        let (_, explained) = extent(others.map(|other| mutual_information(&attribute.of_row, &other.of_row)));
-        let independent = explained <= MOST_EXPLAINED * class_entropy(&attribute.of_row);
-        (independent && areas.iter().any(|&area| area >= LEAST_AUROC)).then(|| top_gap(areas))
+        let independent = || {
+            let most = MOST_EXPLAINED * class_entropy(&attribute.of_row);
+            let mut others = attributes.iter().flatten().filter(|other| !std::ptr::eq(*other, attribute));
+            others.all(|other| mutual_information(&attribute.of_row, &other.of_row) <= most)
+        };
+        (areas.iter().any(|&area| area >= LEAST_AUROC) && independent()).then(|| top_gap(areas))
     };
     let gaps: Vec<Option<f64>> = attributes.par_iter().map(gap).collect();
     out.record("tad", Ok(gaps.iter().flatten().sum()));

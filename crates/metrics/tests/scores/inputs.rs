@@ -119,6 +119,10 @@ fn impossible_inputs_are_refused_with_their_place() {
         assert_eq!(refusal(noise((10, 2), 0), &options), Error::Split { train, test, rows: 10 });
     }
 
+    assert_eq!(Representation::Pca.check(2, 4_000), Err(Error::TooWideForPca(4_000)));
+    assert_eq!(Representation::Flat.check(5, 4_000), Err(Error::TooManyCodes(20_000)));
+    assert_eq!(Representation::Sum.check(5, 4_000), Ok(()));
+
     let mut values = classes.mapv(f64::from);
     assert_eq!(Factors::new(values.view(), names(1)).unwrap_err(), Error::NameCount { names: 1, columns: 2 });
     values[[3, 0]] = f64::INFINITY;

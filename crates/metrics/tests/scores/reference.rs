@@ -24,7 +24,7 @@ fn expected(folder: &Path) -> Value {
 /// Scores that draw at random, or stop an optimiser early, get more room.
 fn tolerance(case: &str, key: &str) -> f64 {
     match key {
-        // Duplicate codes share their importance at random, and tied values are jittered at random.
+        // Duplicate codes share their importance at random.
         "dci.completeness" if case == "dead_duplicate" => 0.02,
         "mig" | "mig_pca" | "modularity" | "sap.continuous" | "tad.captured" => 1e-6,
         "explicitness" => 0.001,

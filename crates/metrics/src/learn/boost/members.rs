@@ -21,8 +21,10 @@ pub(super) fn list(node_of: &[u8], id: u8, rows: &mut Vec<u32>) {
     for (word, ids) in node_of.chunks(WORD).enumerate() {
         let mut flags = [0; WORD];
         flags.iter_mut().zip(ids).for_each(|(flag, &node)| *flag = u8::from(node == id));
-        let bytes = flags.as_chunks().0.iter().map(|&flags| u64::from_le_bytes(flags).wrapping_mul(COLLECT) >> 56);
-        let bits = bytes.rev().fold(0, |bits, byte| bits << 8 | byte);
+        let mut bits = 0;
+        for (byte, &flags) in flags.as_chunks().0.iter().enumerate() {
+            bits |= (u64::from_le_bytes(flags).wrapping_mul(COLLECT) >> 56) << (8 * byte);
+        }
         rows.extend(ones(bits).map(|place| (word * WORD + place) as u32));
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{Addends, Geometry};
 use crate::matrix::View;
-use crate::matrix::product::{Product, Row, Rows, Run, panel_width};
+use crate::matrix::product::{Even, Listed, Product, Row, Run, panel_width};
 use crate::memory::{Scratch, Shared, unwritten};
 use crate::parallel;
 
@@ -123,29 +123,24 @@ impl Gather<'_> {
     /// Computes `columns` of some of the result's lines, which are counted through the whole batch.
     fn compute(&self, lines: Range<usize>, columns: Range<usize>, result: Shared) {
         let (packed, width) = (self.pack(columns.clone()), panel_width());
-        let multiply = |rows: Rows, runs: &[Run], first: Row| {
+        let product = |first: Row| {
             let start = first.c + columns.start;
-            let product = Product {
-                rows,
-                runs,
+            Product {
                 columns: columns.len(),
                 a: self.source[first.a..].as_ptr(),
-                a_step: 1,
                 b: packed.as_ptr(),
                 b_step: width,
                 b_panel: width * self.packed_rows(),
                 c: result.at(start, columns.len()),
                 bias: self.addends.bias.map(|bias| &bias[columns.clone()]),
                 addend: self.addends.residual.map(|residual| residual[start..].as_ptr()),
-            };
-            // SAFETY: the classes hold only pixels inside the images, whose sizes `run` has checked. No other task has
-            // these lines and columns.
-            unsafe { product.run() }
+            }
         };
         if self.geometry.is_linear() {
             let step = Row { a: self.depth, c: self.columns };
-            let first = Row { a: lines.start * step.a, c: lines.start * step.c };
-            return multiply(Rows::Even { count: lines.len(), step }, &[Run { a: 0, b: 0, len: self.depth }], first);
+            let product = product(Row { a: lines.start * step.a, c: lines.start * step.c });
+            // SAFETY: `run` has checked the sizes, and no other task has these lines and columns.
+            return unsafe { product.run(Even::<false> { count: lines.len(), depth: self.depth, step }) };
         }
 
         let [down, across] = &self.axes;
@@ -159,7 +154,8 @@ impl Gather<'_> {
                     len: horizontal.slots.len() * self.depth,
                 }));
                 self.list_rows(&block, vertical, horizontal, &mut rows);
-                multiply(Rows::Listed(&rows), &runs, Row { a: 0, c: 0 });
+                // SAFETY: as above, and the classes hold only pixels inside the images.
+                unsafe { product(Row { a: 0, c: 0 }).run(Listed { rows: &rows, runs: &runs }) }
             }
         }
     }

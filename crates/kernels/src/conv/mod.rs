@@ -4,11 +4,15 @@ mod direct;
 mod weight_gradient;
 mod winograd;
 
+use std::borrow::Cow;
+
 use burn::tensor::Tensor;
 
 use crate::bridge::{Array, Call, operand};
+use crate::memory::unwritten;
 use crate::reduce::sum_rows;
-use crate::{Window, plain};
+use crate::simd::{MAX_LANES, Vector, dispatch, offsets};
+use crate::{Window, parallel, plain};
 
 /// The sizes of one convolution. Pairs are height, then width.
 #[derive(Clone, Copy)]
@@ -121,21 +125,52 @@ fn tuned<const D: usize, const W: usize>(
     Some(call.finish(dims, y, move |dy, wanted| backward(&geometry, &x, &weight, dy, wanted)))
 }
 
+/// The same layer with its output channels filled up to whole vectors, if Winograd convolution then suits it.
+/// Even three channels are faster that way, since a direct product would leave most lanes idle too.
+fn widened(geometry: &Geometry) -> Option<Geometry> {
+    let wide = Geometry { co: geometry.co.next_multiple_of(MAX_LANES), ..*geometry };
+    winograd::suits(&wide).then_some(wide)
+}
+
 fn forward(geometry: &Geometry, x: &[f32], weight: &[f32], addends: Addends) -> Vec<f32> {
-    if winograd::suits(geometry) {
-        winograd::forward(geometry, x, weight, addends)
-    } else {
-        direct::forward(geometry, x, weight, addends)
-    }
+    let Some(wide) = widened(geometry) else { return direct::forward(geometry, x, weight, addends) };
+    let widen = |values| resized(Cow::Borrowed(values), geometry.co, wide.co);
+    let (bias, residual) = (addends.bias.map(widen), addends.residual.map(widen));
+    let y =
+        winograd::forward(&wide, x, &widen(weight), Addends { bias: bias.as_deref(), residual: residual.as_deref() });
+    resized(y.into(), wide.co, geometry.co).into_owned()
 }
 
 fn backward(geometry: &Geometry, x: &[f32], weight: &[f32], dy: Array, wanted: [bool; 4]) -> Vec<Option<Array>> {
     let d_bias = wanted[2].then(|| sum_rows(&dy, geometry.co));
-    let [dx, d_weight] = if winograd::suits(geometry) {
-        winograd::backward(geometry, x, weight, &dy, [wanted[0], wanted[1]])
+    let [dx, d_weight] = if let Some(wide) = widened(geometry) {
+        let [weight, dy] = [weight, &dy].map(|values| resized(values.into(), geometry.co, wide.co));
+        let [dx, d_weight] = winograd::backward(&wide, x, &weight, &dy, [wanted[0], wanted[1]]);
+        [dx, d_weight.map(|d_weight| resized(d_weight.into(), wide.co, geometry.co).into_owned())]
     } else {
         let d_weight = wanted[1].then(|| weight_gradient::compute(geometry, x, &dy));
         [wanted[0].then(|| direct::input_gradient(geometry, &dy, weight)), d_weight]
     };
     vec![dx.map(Array::from), d_weight.map(Array::from), d_bias.map(Array::from), Some(dy)]
+}
+
+/// Rows of `from` values, cut or filled up with zeros to `to`.
+fn resized(values: Cow<[f32]>, from: usize, to: usize) -> Cow<[f32]> {
+    #[inline(always)]
+    fn rows<V: Vector>(values: &[f32], from: usize, to: usize, result: &mut [f32]) {
+        for (row, source) in values.chunks(from).take(result.len() / to).enumerate() {
+            // What a vector carries past the end of a row is overwritten by the next row.
+            for i in offsets::<V>(to) {
+                V::load(source.get(i..).unwrap_or_default()).store(&mut result[row * to + i..]);
+            }
+        }
+    }
+    if from == to {
+        return values;
+    }
+    let mut result = unwritten(values.len() / from * to);
+    parallel::lines(&mut result, to, 8 * values.len() / from, |range, result| {
+        dispatch!(rows(&values[range.start * from..], from, to, result));
+    });
+    result.into()
 }

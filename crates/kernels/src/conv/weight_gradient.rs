@@ -24,6 +24,8 @@ pub(super) fn compute(geometry: &Geometry, x: &[f32], dy: &[f32]) -> Vec<f32> {
     let pieces: Vec<_> =
         bands.flat_map(|band| parallel::blocks(0..co, COLUMNS).map(move |columns| (band.clone(), columns))).collect();
     let parts = (parallel::fixed_tasks(geometry.cost()).min(TASKS) / pieces.len()).min(pixels / (2 * BLOCK_PIXELS));
+    let padded = (!geometry.is_linear()).then(|| pad(geometry, x));
+    let x = padded.as_deref().unwrap_or(x);
     let fill = |results: &mut [f32], parts: usize| {
         let results = Shared::new(results);
         parallel::run(parts * pieces.len(), &|task| {
@@ -49,22 +51,36 @@ pub(super) fn compute(geometry: &Geometry, x: &[f32], dy: &[f32]) -> Vec<f32> {
     sum_rows(&partial, patch * co)
 }
 
+/// The height and width that the windows cover, padding included.
+fn covered(geometry: &Geometry) -> [usize; 2] {
+    [0, 1].map(|axis| (geometry.output[axis] - 1) * geometry.stride + geometry.kernel[axis])
+}
+
+/// `x` within its zero padding, and room to read a vector from its last value.
+fn pad(geometry: &Geometry, x: &[f32]) -> Vec<f32> {
+    let (&Geometry { batch, input: [h, w], before, ci, .. }, [height, width]) = (geometry, covered(geometry));
+    let (len, left) = (batch * height * width * ci, before.min(width) * ci);
+    let (mut padded, kept) = (unwritten(len + MAX_LANES), (w * ci).min(width * ci - left));
+    padded[len..].fill(0.0);
+    parallel::lines(&mut padded[..len], height * width * ci, len / 4, |samples, images| {
+        for (sample, image) in samples.zip(images.chunks_mut(height * width * ci)) {
+            image.fill(0.0);
+            for (line, y) in image.chunks_mut(width * ci).skip(before).zip(0..h) {
+                line[left..][..kept].copy_from_slice(&x[(sample * h + y) * w * ci..][..kept]);
+            }
+        }
+    });
+    padded
+}
+
 struct Task<'a> {
     geometry: &'a Geometry,
+    /// Padded, unless the layer is linear.
     x: &'a [f32],
     dy: &'a [f32],
     pixels: Range<usize>,
     band: Range<usize>,
     columns: Range<usize>,
-}
-
-/// The part of a band that lies in one row of the kernel, and so is contiguous in the image.
-struct Strip {
-    ky: usize,
-    /// Offsets from the start of the kernel's row.
-    within: Range<usize>,
-    /// The offset from the start of the band.
-    target: usize,
 }
 
 impl Task<'_> {
@@ -77,71 +93,64 @@ impl Task<'_> {
         }
     }
 
-    fn strips(&self) -> Vec<Strip> {
-        let (row, band) = (self.geometry.kernel[1] * self.geometry.ci, &self.band);
-        let strip = |ky: usize| {
-            let (start, end) = (band.start.max(ky * row), band.end.min((ky + 1) * row));
-            Strip { ky, within: start - ky * row..end - ky * row, target: start - band.start }
+    /// The vectors that make up the band, as offsets from the window's corner and from the band's start.
+    /// They are in order, so what one carries past the end of a kernel row is overwritten by the next.
+    fn moves(&self, lanes: usize) -> Vec<(usize, usize)> {
+        let (&Geometry { kernel, ci, .. }, band) = (self.geometry, &self.band);
+        let (row, line) = (kernel[1] * ci, covered(self.geometry)[1] * ci);
+        let in_row = |ky: usize| {
+            let starts = (band.start.max(ky * row)..band.end.min((ky + 1) * row)).step_by(lanes);
+            starts.map(move |start| (ky * line + start - ky * row, start - band.start))
         };
-        (band.start / row..band.end.div_ceil(row)).map(strip).collect()
+        (band.start / row..band.end.div_ceil(row)).flat_map(in_row).collect()
+    }
+
+    /// For each axis and output coordinate, whether any of the band's taps lies inside the image.
+    fn reached(&self) -> [Vec<bool>; 2] {
+        let &Geometry { input, output, kernel: [_, kw], stride, before, ci, .. } = self.geometry;
+        let (first, last) = (self.band.start / ci, (self.band.end - 1) / ci);
+        let taps =
+            [(first / kw, last / kw), if first / kw == last / kw { (first % kw, last % kw) } else { (0, kw - 1) }];
+        [0, 1].map(|axis| {
+            let reaches =
+                |at| at * stride + taps[axis].1 >= before && at * stride + taps[axis].0 < before + input[axis];
+            (0..output[axis]).map(reaches).collect()
+        })
     }
 }
 
 /// Calls `add` at least once, with blocks of patches and their output gradients.
 #[inline(always)]
 fn patch_blocks<V: Vector>(task: &Task, add: &mut dyn FnMut(View, View)) {
-    let &Geometry { input: [h, w], output: [oh, ow], stride, before, ci, co, .. } = task.geometry;
-    let (strips, band, width) = (task.strips(), task.band.len(), task.columns.len());
-    let (patch_step, dy_step) = (padded_step(band + MAX_LANES), padded_step(width));
+    let (&Geometry { output: [oh, ow], stride, ci, co, .. }, [h, w]) = (task.geometry, covered(task.geometry));
+    let (moves, [down, across]) = (task.moves(V::LANES), task.reached());
+    let (band, width, reach) = (task.band.len(), task.columns.len(), moves[moves.len() - 1].0 + V::LANES);
+    let (patch_step, dy_step) = (padded_step(band + V::LANES), padded_step(width));
     let (mut patches, mut dy) = (Scratch::new(BLOCK_PIXELS * patch_step), Scratch::new(BLOCK_PIXELS * dy_step));
-    let (patches, dy) = (&mut *patches, &mut *dy);
-    let (mut count, mut any) = (0, false);
+    let (patches, dy, mut count) = (&mut *patches, &mut *dy, 0);
     for line in task.pixels.start / ow..task.pixels.end.div_ceil(ow) {
-        let (sample, top) = (line / oh, line % oh * stride);
+        let (top, reached) = (line / oh * h + line % oh * stride, down[line % oh]);
         for pixel in task.pixels.start.max(line * ow)..task.pixels.end.min((line + 1) * ow) {
-            // Offsets along the padded line.
-            let (left, image) = ((pixel - line * ow) * stride * ci, before * ci..(before + w) * ci);
+            // The last pixel is kept whatever it holds, so that the result is always written.
+            let (x, last) = (pixel - line * ow, pixel + 1 == task.pixels.end);
+            if !(last || reached && across[x]) {
+                continue;
+            }
+            let window = &task.x[(top * w + x * stride) * ci..][..reach];
             let patch = &mut patches[count * patch_step..][..patch_step];
-            // One pixel is kept whatever it holds, so that the result is always written.
-            let mut keep = !any && pixel + 1 == task.pixels.end;
-            // Whole vectors are copied from left to right: what spills over a strip's end is overwritten next.
-            for Strip { ky, within, target } in &strips {
-                let (y, start, end) = ((top + ky).wrapping_sub(before), left + within.start, left + within.end);
-                let inside = start.max(image.start)..end.min(image.end);
-                if y >= h || inside.is_empty() {
-                    clear::<V>(&mut patch[*target..], within.len());
-                    continue;
-                }
-                let source = &task.x[(sample * h + y) * w * ci + inside.start - image.start..];
-                clear::<V>(&mut patch[*target..], inside.start - start);
-                copy::<V>(source, &mut patch[target + inside.start - start..], inside.len());
-                clear::<V>(&mut patch[target + inside.end - start..], end - inside.end);
-                keep = true;
+            for &(from, to) in &moves {
+                // SAFETY: the last move reads furthest, to `reach`, and each writes within a vector of the band's end.
+                unsafe { V::read(window.as_ptr().add(from)).write(patch.as_mut_ptr().add(to)) }
             }
-            if keep {
-                copy::<V>(&task.dy[pixel * co + task.columns.start..], &mut dy[count * dy_step..], width);
-                (count, any) = (count + 1, true);
+            let (from, to) = (&task.dy[pixel * co + task.columns.start..], &mut dy[count * dy_step..]);
+            for offset in offsets::<V>(width) {
+                V::load(&from[offset..]).store(&mut to[offset..]);
             }
-            if count == BLOCK_PIXELS || count > 0 && pixel + 1 == task.pixels.end {
+            count += 1;
+            if last || count == BLOCK_PIXELS {
                 add(View::new(patches, count, band, patch_step), View::new(dy, count, width, dy_step));
                 count = 0;
             }
         }
-    }
-}
-
-/// Copies `len` values, rounded up to whole vectors.
-#[inline(always)]
-fn copy<V: Vector>(from: &[f32], to: &mut [f32], len: usize) {
-    for offset in offsets::<V>(len) {
-        V::load(&from[offset..]).store(&mut to[offset..]);
-    }
-}
-
-/// Zeroes `len` values, rounded up to whole vectors.
-#[inline(always)]
-fn clear<V: Vector>(to: &mut [f32], len: usize) {
-    for offset in offsets::<V>(len) {
-        V::zero().store(&mut to[offset..]);
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::memory::{LINE, Scratch, Shared};
 use crate::simd::{Vector, dispatch, lanes, offsets};
-use product::{Product, Row, Rows, Run, panel_width};
+use product::{Even, Product, Row, panel_width};
 
 /// The values from the first of a matrix to its last.
 #[inline]
@@ -182,11 +182,8 @@ pub(crate) fn multiply(a: View, b: View, c: ViewMut, onto: Onto) {
     let lanes = lanes();
     assert!(span(b.rows, (b.columns + lanes - 1) & !(lanes - 1), b.row_step) <= b.values.len());
     let product = Product {
-        rows: Rows::Even { count: a.rows, step: Row { a: a.row_step, c: c.step } },
-        runs: &[Run { a: 0, b: 0, len: a.columns }],
         columns: c.columns,
         a: a.values.as_ptr(),
-        a_step: a.column_step,
         b: b.values.as_ptr(),
         b_step: b.row_step,
         b_panel: 2 * lanes,
@@ -194,6 +191,13 @@ pub(crate) fn multiply(a: View, b: View, c: ViewMut, onto: Onto) {
         bias: if let Onto::Bias(bias) = onto { Some(bias) } else { None },
         addend: matches!(onto, Onto::Result).then_some(c.start.cast_const()),
     };
-    // SAFETY: the views were checked when they were made, and their shapes above.
-    unsafe { product.run() }
+    let (count, depth) = (a.rows, a.columns);
+    // SAFETY: the views were checked when they were made, and their shapes above. One of a view's steps is always one.
+    unsafe {
+        if a.column_step == 1 {
+            product.run(Even::<false> { count, depth, step: Row { a: a.row_step, c: c.step } });
+        } else {
+            product.run(Even::<true> { count, depth, step: Row { a: a.column_step, c: c.step } });
+        }
+    }
 }

@@ -4,8 +4,6 @@
 //! in place through row offsets, so a convolution needs no patch matrix; it adds bias and residual on the way out; and
 //! it has no set-up cost for the thousands of small products in attention and Winograd convolution.
 
-use std::ops::Range;
-
 use crate::simd::{Vector, dispatch, lanes};
 
 /// Rows that are multiplied with every panel before the next ones are read.
@@ -23,16 +21,6 @@ pub(crate) struct Row {
     pub(crate) c: usize,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Rows<'a> {
-    /// `count` rows, each `step` after the one before.
-    Even {
-        count: usize,
-        step: Row,
-    },
-    Listed(&'a [Row]),
-}
-
 /// A stretch of the summed axis: `len` terms, from offset `a` within a left row and from row `b` of the right operand.
 #[derive(Clone, Copy)]
 pub(crate) struct Run {
@@ -41,13 +29,77 @@ pub(crate) struct Run {
     pub(crate) len: usize,
 }
 
-/// `c[row.c + j] = Σ_runs Σ_k a[row.a + run.a + k a_step] b[run.b + k, j] + bias[j] + addend[row.c + j]`
-pub(crate) struct Product<'a> {
-    pub(crate) rows: Rows<'a>,
+/// How the left operand and the result's rows are laid out.
+pub(crate) trait Layout: Copy {
+    fn count(self) -> usize;
+    fn row(self, index: usize) -> Row;
+    fn runs(self) -> impl Iterator<Item = Run>;
+    /// Between two terms of a left row.
+    fn term_step(self) -> usize;
+}
+
+/// Evenly spaced rows. `step.a` lies between the left operand's rows or, if it is `TRANSPOSED`, its columns.
+#[derive(Clone, Copy)]
+pub(crate) struct Even<const TRANSPOSED: bool> {
+    pub(crate) count: usize,
+    pub(crate) depth: usize,
+    pub(crate) step: Row,
+}
+
+impl<const TRANSPOSED: bool> Layout for Even<TRANSPOSED> {
+    fn count(self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    fn row(self, index: usize) -> Row {
+        Row { a: if TRANSPOSED { index } else { index * self.step.a }, c: index * self.step.c }
+    }
+
+    #[inline(always)]
+    fn runs(self) -> impl Iterator<Item = Run> {
+        std::iter::once(Run { a: 0, b: 0, len: self.depth })
+    }
+
+    #[inline(always)]
+    fn term_step(self) -> usize {
+        if TRANSPOSED { self.step.a } else { 1 }
+    }
+}
+
+/// Rows at any offsets, which all have the same runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Listed<'a> {
+    pub(crate) rows: &'a [Row],
     pub(crate) runs: &'a [Run],
+}
+
+impl Layout for Listed<'_> {
+    fn count(self) -> usize {
+        self.rows.len()
+    }
+
+    #[inline(always)]
+    fn row(self, index: usize) -> Row {
+        self.rows[index]
+    }
+
+    #[inline(always)]
+    fn runs(self) -> impl Iterator<Item = Run> {
+        self.runs.iter().copied()
+    }
+
+    #[inline(always)]
+    fn term_step(self) -> usize {
+        1
+    }
+}
+
+/// `c[row.c + j] = Σ_runs Σ_k a[row.a + run.a + k term_step] b[run.b + k, j] + bias[j] + addend[row.c + j]`
+#[derive(Clone, Copy)]
+pub(crate) struct Product<'a> {
     pub(crate) columns: usize,
     pub(crate) a: *const f32,
-    pub(crate) a_step: usize,
     pub(crate) b: *const f32,
     /// Between two rows of `b`.
     pub(crate) b_step: usize,
@@ -60,141 +112,149 @@ pub(crate) struct Product<'a> {
 }
 
 impl Product<'_> {
+    /// Each element is summed in the same order, whichever tile it falls in.
+    ///
     /// # Safety
     /// Every address in the formula must be valid, with the rows of `b` readable to a whole number of vectors. Nothing
     /// else may use the addressed part of `c` meanwhile.
-    pub(crate) unsafe fn run(&self) {
-        // SAFETY: the caller's promise.
-        unsafe { dispatch!(all_tiles(self)) }
-    }
-}
-
-#[inline(always)]
-unsafe fn all_tiles<V: Vector>(product: &Product) {
-    let count = match product.rows {
-        Rows::Even { count, .. } => count,
-        Rows::Listed(rows) => rows.len(),
-    };
-    let mut first = 0;
-    while first < count {
-        let end = if count - first < ROW_BLOCK * 3 / 2 { count } else { first + ROW_BLOCK };
-        for panel in 0..product.columns.div_ceil(2 * V::LANES) {
-            // SAFETY: the rows and the panel are within the product, and a second vector is used only if it has columns.
-            unsafe {
-                if product.columns > (2 * panel + 1) * V::LANES {
-                    panel_tiles::<V, 2>(product, first..end, panel);
-                } else {
-                    panel_tiles::<V, 1>(product, first..end, panel);
+    #[inline]
+    pub(crate) unsafe fn run(&self, layout: impl Layout) {
+        let (count, lanes, mut first) = (layout.count(), lanes(), 0);
+        while first < count {
+            let rows = if count - first < ROW_BLOCK * 3 / 2 { count - first } else { ROW_BLOCK };
+            // Tiles of six and of four rows fit any even count from four up.
+            let fours = if rows < 4 { 0 } else { rows / 2 * 2 % 3 };
+            let sixes = (rows - 4 * fours) / 6;
+            let starts = [first, first + 6 * sixes, first + 6 * sixes + 4 * fours, first + rows];
+            let mut panel = *self;
+            loop {
+                // SAFETY: the rows are within the product, and a second vector is used only if it has columns.
+                unsafe {
+                    if panel.columns > lanes {
+                        panel.cover::<2>(&layout, starts)
+                    } else {
+                        panel.cover::<1>(&layout, starts)
+                    }
                 }
+                if panel.columns <= 2 * lanes {
+                    break;
+                }
+                panel = panel.after(2 * lanes);
+            }
+            first += rows;
+        }
+    }
+
+    /// The product without its first panel.
+    #[inline(always)]
+    fn after(self, width: usize) -> Self {
+        Self {
+            columns: self.columns - width,
+            b: self.b.wrapping_add(self.b_panel),
+            c: self.c.wrapping_add(width),
+            bias: self.bias.map(|bias| &bias[width..]),
+            addend: self.addend.map(|addend| addend.wrapping_add(width)),
+            ..self
+        }
+    }
+
+    /// Computes the first panel with tiles of six rows, then of four, then of one, which begin at `starts`.
+    #[inline(always)]
+    unsafe fn cover<const VECTORS: usize>(&self, layout: &impl Layout, starts: [usize; 4]) {
+        // SAFETY: the promise made to `run`.
+        unsafe {
+            if starts[0] < starts[1] {
+                dispatch!(tiles::<6, VECTORS>(self, *layout, starts[0], starts[1]));
+            }
+            if starts[1] < starts[2] {
+                dispatch!(tiles::<4, VECTORS>(self, *layout, starts[1], starts[2]));
+            }
+            if starts[2] < starts[3] {
+                dispatch!(tiles::<1, VECTORS>(self, *layout, starts[2], starts[3]));
             }
         }
-        first = end;
     }
 }
 
-/// Covers the rows with tiles of six and of four, which fit any even count from four up.
-#[inline(always)]
-unsafe fn panel_tiles<V: Vector, const VECTORS: usize>(product: &Product, rows: Range<usize>, panel: usize) {
-    let mut first = rows.start;
-    // SAFETY: each tile is given rows within `rows`.
-    unsafe {
-        while first < rows.end && !matches!(rows.end - first, 0..=4 | 7 | 8) {
-            tile::<V, 6, VECTORS>(product, first, (rows.end - first).min(6), panel);
-            first += 6;
-        }
-        while first < rows.end {
-            tile::<V, 4, VECTORS>(product, first, (rows.end - first).min(4), panel);
-            first += 4;
-        }
-    }
-}
-
-/// Computes `count` rows from `first`. A tile with more rows than that repeats the last one and does not store it.
+/// Computes the first panel of the rows from `first` to `end`, which are a whole number of tiles.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
-unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
+unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize>(
     product: &Product,
-    first: usize,
-    count: usize,
-    panel: usize,
+    layout: impl Layout,
+    mut first: usize,
+    end: usize,
 ) {
-    let column = panel * 2 * V::LANES;
-    let (mut a, mut c) = ([product.a; ROWS], [0; ROWS]);
-    for r in 0..ROWS {
-        let index = first + r.min(count - 1);
-        let row = match product.rows {
-            Rows::Even { step, .. } => Row { a: index * step.a, c: index * step.c },
-            Rows::Listed(rows) => rows[index],
-        };
-        (a[r], c[r]) = (product.a.wrapping_add(row.a), row.c + column);
-        V::prefetch(product.c.wrapping_add(c[r]));
-    }
-
-    let mut sums = [[V::zero(); VECTORS]; ROWS];
+    let mut start = [V::zero(); VECTORS];
     if let Some(bias) = product.bias {
         for v in 0..VECTORS {
-            let bias = V::load(&bias[column + v * V::LANES..]);
-            for r in 0..ROWS {
-                sums[r][v] = bias;
-            }
+            start[v] = V::load(&bias[v * V::LANES..]);
         }
     }
-    // SAFETY: these are the addresses of the formula, which the caller of `Product::run` vouches for.
-    unsafe {
-        for run in product.runs {
-            let (mut offset, mut b) = (run.a, product.b.wrapping_add(panel * product.b_panel + run.b * product.b_step));
+    while first < end {
+        let mut rows = [Row { a: 0, c: 0 }; ROWS];
+        for r in 0..ROWS {
+            rows[r] = layout.row(first + r);
+            V::prefetch(product.c.wrapping_add(rows[r].c));
+        }
+        let mut sums = [start; ROWS];
+        for run in layout.runs() {
+            let (mut a, mut b) = (product.a.wrapping_add(run.a), product.b.wrapping_add(run.b * product.b_step));
             for _ in 0..run.len {
                 let mut right = [V::zero(); VECTORS];
                 for v in 0..VECTORS {
-                    right[v] = V::read(b.add(v * V::LANES));
+                    // SAFETY: an address of the formula, which the caller of `Product::run` vouches for.
+                    right[v] = unsafe { V::read(b.add(v * V::LANES)) };
                 }
                 for r in 0..ROWS {
-                    let left = V::splat(*a[r].add(offset));
+                    // SAFETY: as above.
+                    let left = V::splat(unsafe { *a.add(rows[r].a) });
                     for v in 0..VECTORS {
                         sums[r][v] = left.mul_add(right[v], sums[r][v]);
                     }
                 }
-                (offset, b) = (offset + product.a_step, b.wrapping_add(product.b_step));
+                (a, b) = (a.wrapping_add(layout.term_step()), b.wrapping_add(product.b_step));
             }
         }
-
-        let width = product.columns - column;
-        if count < ROWS || width < VECTORS * V::LANES {
-            let spilled = sums;
-            return store_ragged(product, &spilled[..count], &c, width);
-        }
-        if let Some(addend) = product.addend {
-            for r in 0..ROWS {
-                for v in 0..VECTORS {
-                    sums[r][v] = sums[r][v] + V::read(addend.add(c[r] + v * V::LANES));
-                }
-            }
-        }
-        let result = product.c;
-        for r in 0..ROWS {
-            for v in 0..VECTORS {
-                sums[r][v].write(result.add(c[r] + v * V::LANES));
-            }
-        }
+        // SAFETY: as above.
+        unsafe { store(product, layout, first, sums) };
+        first += ROWS;
     }
 }
 
 #[inline(always)]
-unsafe fn store_ragged<V: Vector, const VECTORS: usize>(
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+unsafe fn store<V: Vector, const ROWS: usize, const VECTORS: usize>(
     product: &Product,
-    sums: &[[V; VECTORS]],
-    offsets: &[usize],
-    width: usize,
+    layout: impl Layout,
+    first: usize,
+    mut sums: [[V; VECTORS]; ROWS],
 ) {
-    for (row, offset) in sums.iter().zip(offsets) {
-        for (v, &(mut sum)) in row.iter().enumerate() {
-            let (offset, len) = (offset + v * V::LANES, (width - v * V::LANES).min(V::LANES));
-            // SAFETY: the slices end with the product's columns, and the first is gone before the second is made.
-            unsafe {
-                if let Some(addend) = product.addend {
+    let &Product { columns, c, addend, .. } = product;
+    // SAFETY: the addresses are those of the formula. The slices end with its columns, and no two are alive at once.
+    unsafe {
+        if columns < VECTORS * V::LANES {
+            let spilled = sums;
+            for (index, &(mut sum)) in spilled.as_flattened().iter().enumerate() {
+                let column = index % VECTORS * V::LANES;
+                let (offset, len) = (layout.row(first + index / VECTORS).c + column, V::LANES.min(columns - column));
+                if let Some(addend) = addend {
                     sum = sum + V::load(std::slice::from_raw_parts(addend.add(offset), len));
                 }
-                sum.store(std::slice::from_raw_parts_mut(product.c.add(offset), len));
+                sum.store(std::slice::from_raw_parts_mut(c.add(offset), len));
+            }
+            return;
+        }
+        if let Some(addend) = addend {
+            for r in 0..ROWS {
+                for v in 0..VECTORS {
+                    sums[r][v] = sums[r][v] + V::read(addend.add(layout.row(first + r).c + v * V::LANES));
+                }
+            }
+        }
+        for r in 0..ROWS {
+            for v in 0..VECTORS {
+                sums[r][v].write(c.add(layout.row(first + r).c + v * V::LANES));
             }
         }
     }

@@ -121,7 +121,7 @@ pub(crate) fn large_cases() -> Vec<Case> {
         conv([9, 30, 30, 3], [4, 4, 16], [2, 1, 1], [true; 2]),
         conv([2, 40, 40, 3], [7, 7, 20], [1, 3, 3], [true, false]),
         conv([7, 2, 2, 128], [3, 3, 272], [1, 1, 1], [true; 2]),
-        conv([11, 12, 16, 32], [3, 3, 16], [1, 1, 1], [true; 2]),
+        conv([11, 12, 16, 32], [3, 3, 12], [1, 1, 1], [true; 2]),
         conv([2, 48, 56, 16], [4, 4, 32], [2, 1, 1], [true; 2]),
         conv([9, 12, 11, 144], [3, 3, 176], [1, 1, 1], [true; 2]),
         conv([3, 16, 8, 48], [4, 4, 208], [2, 1, 1], [true; 2]),
@@ -156,7 +156,7 @@ fn winograd_convolution() {
     check(2, 60, |r| {
         let (k, stride) = r.pick(&[(3, 1), (4, 2)]);
         let x = [r.size(4), 3 + r.size(8 * stride), 3 + r.size(8 * stride), 16 * r.size(3)];
-        conv(x, [k, k, 16 * r.size(3)], [stride, r.size(4) - 1, r.size(3) - 1], extras(r))
+        conv(x, [k, k, r.pick(&[3, 16, 21, 32, 48])], [stride, r.size(4) - 1, r.size(3) - 1], extras(r))
     });
 }
 

@@ -1,1 +1,35 @@
-//! Networks, losses, solvers, methods, training and checkpoints of factorflow.
+//! Networks, losses, solvers, methods, the training loop and checkpoints of factorflow.
+//!
+//! [`Config::load`] resolves an experiment, [`train`] writes its run folder, [`Model::open`] reads one back to encode
+//! and generate, and [`score`] evaluates it.
+
+mod autoencoder;
+mod config;
+mod device;
+mod error;
+mod files;
+mod method;
+mod model;
+mod nn;
+mod params;
+mod prior;
+mod random;
+mod represent;
+mod run;
+pub mod score;
+mod solver;
+mod tensors;
+mod train;
+
+pub use self::{
+    config::{Config, Preset},
+    device::{Device, DeviceName},
+    error::Error,
+    files::{Partial, write_atomically},
+    model::{Model, WeightSet},
+    random::{random_pair, random_row},
+    represent::{Encoded, Representation},
+    run::{Record, export},
+    solver::{Sampler, Solver},
+    train::{Agreement, Case, Observer, Trained, train},
+};

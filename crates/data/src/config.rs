@@ -19,29 +19,22 @@ pub struct DataConfig {
     /// How an image that is not square becomes square.
     pub fit: Fit,
     /// A window `[left, top, width, height]`, in pixels, cut from each image before it is fitted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub crop: Option<[usize; 4]>,
     /// 1 for grey or 3 for colour. When unset: 1 if every image is grey, else 3.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub channels: Option<usize>,
     /// The grey level that shows through transparent pixels and fills padding.
     pub background: u8,
     /// Leaves out image files that cannot be decoded, instead of stopping.
     pub skip_broken: bool,
     /// The array that holds the images, in an `.npz` or HDF5 file.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub array: Option<String>,
     /// Where the channel axis of an array is. Needed only where the shape leaves it open.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
     /// The values of an array that mean `[black, white]`. Needed only where the values leave it open.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<[f64; 2]>,
     /// A table of labels. When unset, a folder's `labels.csv` or `metadata.csv` is used.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<PathBuf>,
     /// A table of pairs of rows, for the weakly supervised methods.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pairs: Option<PathBuf>,
 }
 

@@ -1,0 +1,189 @@
+//! From a file or a preset, and `--set` overrides, to a checked [`Config`].
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use factorflow_data::DataConfig;
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
+
+use super::{
+    Common, Config, Preset,
+    keys::{self, Keys},
+    rules::Broken,
+};
+use crate::{Error, error::During, method::MethodConfig};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A config's text, and what messages call it.
+struct Source {
+    name: String,
+    text: String,
+    /// The folder that its paths are relative to.
+    base: PathBuf,
+}
+
+impl Source {
+    fn file(path: &Path) -> Result<Self, Error> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).during("read", path)?;
+        let refuse = |problem: &str| Error::Config { place: name.clone(), problem: problem.to_owned() };
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(refuse("a config is a TOML file of at most 1 MiB. Data goes in `--set data.source=PATH`"));
+        }
+        let text = String::from_utf8(bytes).map_err(|_| refuse("this is not UTF-8 text. Save the config as UTF-8"))?;
+        let base = std::path::absolute(path).during("find", path)?.with_file_name("");
+        Ok(Self { name, text, base })
+    }
+
+    fn find(name: &str) -> Result<Self, Error> {
+        match Preset::named(name) {
+            _ if Path::new(name).is_file() => Self::file(Path::new(name)),
+            Some(preset) => {
+                Ok(Self { name: format!("preset {name}"), text: preset.text.to_owned(), base: PathBuf::new() })
+            }
+            None if Path::new(name).is_dir() => Err(Error::Config {
+                place: name.to_owned(),
+                problem: "this is a folder. To resume a run, give its config.toml, and the folder as --out".to_owned(),
+            }),
+            None => Err(Error::Config {
+                place: name.to_owned(),
+                problem: format!(
+                    "there is no such file or preset. The nearest preset is `{}`; `factorflow presets` lists them",
+                    Preset::nearest(name).name
+                ),
+            }),
+        }
+    }
+
+    fn resolve(&self, overrides: &[(String, String)]) -> Result<Config, Error> {
+        let table = self.text.parse::<Table>().map_err(|error| Error::Config {
+            place: self.name.clone(),
+            problem: error.to_string().trim_end().to_owned(),
+        })?;
+        build(table, &self.base, overrides).map_err(|Broken { key, problem }| {
+            let place = match (overrides.iter().rfind(|(set, _)| *set == key), keys::line_of(&key, &self.text)) {
+                (Some((key, value)), _) => format!("--set {key}={value}"),
+                (None, Some(line)) => format!("{}, line {line}", self.name),
+                (None, None) => self.name.clone(),
+            };
+            Error::Config { place, problem }
+        })
+    }
+}
+
+impl Config {
+    /// Reads a file or a preset, and then applies `(dotted key, value)` overrides in order.
+    ///
+    /// Paths in a file are relative to that file, and those in overrides to the working directory.
+    pub fn load(file_or_preset: &str, overrides: &[(String, String)]) -> Result<Self, Error> {
+        Source::find(file_or_preset)?.resolve(overrides)
+    }
+
+    /// The default `[data]` table with `(dotted key, value)` overrides, for looking at data without an experiment.
+    pub fn load_data(overrides: &[(String, String)]) -> Result<DataConfig, Error> {
+        let build = || {
+            let (mut table, mut valid) = (Table::new(), keys::flatten(&Common::default()));
+            valid.retain(|key, _| key.starts_with("data."));
+            overrides.iter().try_for_each(|(key, text)| set(&mut table, key, text, &valid))?;
+            parse::<Common>(table)
+        };
+        let mut data =
+            build().map_err(|broken| Error::Config { place: "--set".to_owned(), problem: broken.problem })?.data;
+        data.resolve_paths(Path::new(""));
+        Ok(data)
+    }
+
+    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
+        Source::file(path)?.resolve(&[])
+    }
+}
+
+fn build(mut table: Table, base: &Path, overrides: &[(String, String)]) -> Result<Config, Broken> {
+    let chosen = overrides.iter().rfind(|(key, _)| key == "method").map(|(_, name)| name.trim_matches('"').to_owned());
+    let stated = table.get("method").map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned));
+    let defaults = MethodConfig::defaults(chosen.or(stated).as_deref())?;
+    let valid = keys::flatten(&Config { common: Common::default(), method: defaults.clone() }.tree());
+    check_keys(&mut table, "", &valid)?;
+
+    if let Some(data) = table.get_mut("data") {
+        let mut stated: Common = parse(Table::from_iter([("data".to_owned(), data.clone())]))?;
+        stated.data.resolve_paths(base);
+        *data =
+            Value::try_from(stated.data).map_err(|error| Broken { key: "data".into(), problem: error.to_string() })?;
+    }
+    for (key, text) in overrides {
+        set(&mut table, key, text, &valid)?;
+    }
+    check_keys(&mut table, "", &valid)?;
+
+    table.remove("method");
+    let shared = keys::flatten(&Common::default());
+    let is_shared = |name: &str| shared.keys().any(|key| key.split('.').next() == Some(name));
+    let (common, own): (Table, Table) = table.into_iter().partition(|(name, _)| is_shared(name));
+    let mut config = Config { common: parse(common)?, method: defaults.parse(own)? };
+    config.common.data.resolve_paths(Path::new(""));
+    config.check()?;
+    Ok(config)
+}
+
+fn unknown(key: &str, valid: &Keys) -> Broken {
+    let problem = format!("unknown key `{key}`. The nearest valid key is `{}`", keys::nearest(key, valid));
+    Broken { key: key.to_owned(), problem }
+}
+
+/// Refuses unknown keys, and lets a count be written as `3e4`.
+fn check_keys(table: &mut Table, prefix: &str, valid: &Keys) -> Result<(), Broken> {
+    for (name, value) in table {
+        let key = format!("{prefix}{name}");
+        let inside = format!("{key}.");
+        let is_table = valid.keys().any(|valid| valid.starts_with(&inside));
+        match (valid.get(&key), &mut *value) {
+            (Some(default), Value::Float(number)) if default.is_u64() && number.fract() == 0.0 => {
+                *value = Value::Integer(*number as i64);
+            }
+            (Some(_), _) => {}
+            (None, Value::Table(inner)) if is_table || !inner.is_empty() => check_keys(inner, &inside, valid)?,
+            (None, _) => return Err(unknown(&key, valid)),
+        }
+    }
+    Ok(())
+}
+
+/// Applies one override. The value is TOML, but text needs no quotes and a list no brackets.
+fn set(table: &mut Table, key: &str, text: &str, valid: &Keys) -> Result<(), Broken> {
+    let literal = |text: &str| text.parse::<Value>().unwrap_or_else(|_| Value::String(text.to_owned()));
+    let value = match (valid.get(key).ok_or_else(|| unknown(key, valid))?, literal(text)) {
+        (_, value @ Value::String(_)) if text.starts_with(['"', '\'']) => value,
+        (serde_json::Value::String(_), _) => Value::String(text.to_owned()),
+        (serde_json::Value::Array(_), value) if !value.is_array() => {
+            let items = text.trim_matches(['[', ']']).split(',').map(str::trim);
+            Value::Array(items.filter(|item| !item.is_empty()).map(literal).collect())
+        }
+        (_, value) => value,
+    };
+    let (tables, name) = key.rsplit_once('.').unwrap_or(("", key));
+    let table = tables.split('.').filter(|name| !name.is_empty()).fold(table, |table, name| {
+        table.entry(name).or_insert_with(|| Table::new().into()).as_table_mut().expect("the keys have been checked")
+    });
+    table.insert(name.to_owned(), value);
+    Ok(())
+}
+
+/// Gives a table its type; an error names the key.
+pub(crate) fn parse<T: DeserializeOwned>(table: Table) -> Result<T, Broken> {
+    serde_path_to_error::deserialize(table).map_err(|error| {
+        let path = error.path().to_string();
+        let key = path.split('[').next().unwrap_or_default().to_owned();
+        let cause =
+            ["usize", "u64", "u32"].iter().fold(error.inner().message().replace("f64", "a number"), |cause, name| {
+                cause.replace(name, "a whole number, 0 or more")
+            });
+        Broken { problem: format!("`{key}` has an {cause}"), key }
+    })
+}

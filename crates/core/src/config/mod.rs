@@ -1,0 +1,131 @@
+//! An experiment's settings. Each table's type lives beside the code that it configures.
+
+mod keys;
+mod load;
+mod presets;
+pub(crate) mod rules;
+#[cfg(test)]
+mod tests;
+
+use factorflow_data::DataConfig;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::load::parse;
+pub use self::presets::Preset;
+use self::rules::Checked;
+use crate::{
+    Sampler,
+    method::{Architecture, MethodConfig},
+    train::TrainConfig,
+};
+
+/// The tables that every method has.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Common {
+    pub(crate) seed: u64,
+    pub(crate) data: DataConfig,
+    pub(crate) train: TrainConfig,
+    pub(crate) sample: Sampler,
+    pub(crate) evaluate: EvaluateConfig,
+}
+
+/// `[evaluate]`
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct EvaluateConfig {
+    /// The scores that `train` computes when it ends.
+    pub(crate) metrics: Vec<String>,
+}
+
+/// A complete experiment whose settings have passed every check.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) common: Common,
+    pub(crate) method: MethodConfig,
+}
+
+/// Keys that may change when a run is resumed, because the weights do not depend on them. The data's place may change
+/// too: its fingerprint is what counts.
+const INCIDENTAL: [&str; 8] = [
+    "train.micro_batch",
+    "train.save_every",
+    "train.keep",
+    "train.log_every",
+    "sample.",
+    "evaluate.",
+    "data.source",
+    "data.labels",
+];
+
+impl Config {
+    /// The seed of the main stage.
+    pub fn seed(&self) -> u64 {
+        self.common.seed
+    }
+
+    /// The `[data]` table.
+    pub fn data(&self) -> &DataConfig {
+        &self.common.data
+    }
+
+    /// The `[sample]` table: how to generate unless told otherwise.
+    pub fn sampler(&self) -> Sampler {
+        self.common.sample
+    }
+
+    /// The scores to compute when training ends.
+    pub fn final_scores(&self) -> Vec<crate::score::Score> {
+        self.common.evaluate.metrics.iter().filter_map(|name| name.parse().ok()).collect()
+    }
+
+    /// Every key with its value. Training this text gives the same run.
+    pub fn to_toml(&self) -> String {
+        toml::to_string(&self.tree()).expect("settings are numbers, lists and text that came from TOML")
+    }
+
+    /// The learned values in each network, for images with this many channels.
+    pub fn parameter_counts(&self, channels: usize) -> Vec<(String, usize)> {
+        Architecture::new(self, channels).parameter_counts()
+    }
+
+    fn tree(&self) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Tree<'a> {
+            #[serde(flatten)]
+            method: &'a MethodConfig,
+            #[serde(flatten)]
+            common: &'a Common,
+        }
+        Tree { method: &self.method, common: &self.common }
+    }
+
+    /// One line for each key in which this is another experiment than `stored`. More steps are the same experiment.
+    pub(crate) fn differences(&self, stored: &Self) -> Vec<String> {
+        let (new, old) = (keys::flatten(&self.tree()), keys::flatten(&stored.tree()));
+        let longer = self.common.train.steps >= stored.common.train.steps;
+        let free = |key: &str| INCIDENTAL.iter().any(|free| key.starts_with(free)) || (longer && key == "train.steps");
+        let value = |keys: &keys::Keys, key: &str| keys.get(key).cloned().unwrap_or_default();
+        new.keys()
+            .chain(old.keys().filter(|key| !new.contains_key(*key)))
+            .filter(|key| !free(key) && value(&new, key) != value(&old, key))
+            .map(|key| format!("  {key} is {} there, and {} here", value(&old, key), value(&new, key)))
+            .collect()
+    }
+
+    fn check(&self) -> Checked {
+        let Common { data, train, sample, evaluate, .. } = &self.common;
+        rules::require(!data.source.is_empty(), "data.source", "is missing: give a dataset's name or a path")?;
+        rules::within("data.size", data.size, 4..=1024)?;
+        train.check()?;
+        sample.check()?;
+        for name in &evaluate.metrics {
+            let problem = name.parse::<crate::score::Score>().err();
+            rules::require(problem.is_none(), "evaluate.metrics", format!("has an {}", problem.unwrap_or_default()))?;
+        }
+        self.method.check(data.size)?;
+        let count: usize = self.parameter_counts(3).iter().map(|(_, count)| count).sum();
+        let rule = format!("has {count} parameters, above the limit of {}. Narrow it", rules::MAX_PARAMETERS);
+        rules::require(count <= rules::MAX_PARAMETERS, "model", rule)
+    }
+}

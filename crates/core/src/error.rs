@@ -1,0 +1,101 @@
+//! What can go wrong, each with its cause and what to do about it.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+/// A failure of training, or of using what was trained.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message documents it")]
+pub enum Error {
+    #[error("{place}: {problem}")]
+    Config { place: String, problem: String },
+
+    #[error("cannot {action} {}: {cause}{}", path.display(), advice(cause))]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+
+    #[error("cannot use the device `{name}`: {reason}")]
+    Device { name: String, reason: String },
+
+    #[error("{} is damaged: {reason}", path.display())]
+    Damaged { path: PathBuf, reason: String },
+
+    #[error("{} is not a run: it has no run.json. Give the folder that `factorflow train` wrote", path.display())]
+    NotARun { path: PathBuf },
+
+    #[error("{} holds other files, and is left alone. Choose a new or empty folder with --out", path.display())]
+    Occupied { path: PathBuf },
+
+    #[error("another process is training {}. Wait for it to end, or choose another folder with --out", path.display())]
+    Locked { path: PathBuf },
+
+    #[error("{} has format {found}, which is newer than this program reads. Upgrade factorflow", path.display())]
+    NewerFormat { path: PathBuf, found: u32 },
+
+    #[error("{} has no checkpoint yet. Repeat its `train` command to carry on", path.display())]
+    NoCheckpoint { path: PathBuf },
+
+    #[error("{} was exported without its optimiser state, so it cannot be trained further. Continue the original run", path.display())]
+    Exported { path: PathBuf },
+
+    #[error(
+        "{} holds a different experiment:\n{}\nChoose another folder with --out, or restore these settings",
+        path.display(), differences.join("\n")
+    )]
+    DifferentExperiment { path: PathBuf, differences: Vec<String> },
+
+    #[error("this run keeps no moving average, since its train.ema is 0. Use --weights raw")]
+    NoAverage,
+
+    #[error(
+        "the loss or the weights stopped being finite by step {step} of the {stage} stage. The last good checkpoint, \
+         if there was one, is kept. Start a new run with a lower learning rate"
+    )]
+    Diverged { stage: &'static str, step: u64 },
+
+    #[error("the model gave values that are not finite. Try the other --weights, or an earlier checkpoint")]
+    NotFinite,
+
+    #[error("dopri5 could not get past t = {time:.4}. Raise --tolerance, or use a fixed-step --solver")]
+    SolverStalled { time: f64 },
+
+    #[error("{name}: {reason}")]
+    UnsuitableData { name: String, reason: String },
+
+    #[error("stopped by a signal. The state is saved: repeat the command to carry on")]
+    Stopped,
+
+    #[error(transparent)]
+    Data(#[from] factorflow_data::Error),
+
+    #[error(transparent)]
+    Metrics(#[from] factorflow_metrics::Error),
+}
+
+fn advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+            ". Nothing is lost: free some space and repeat the command"
+        }
+        _ => "",
+    }
+}
+
+impl Error {
+    pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Self {
+        Self::Damaged { path: path.to_owned(), reason: reason.to_string() }
+    }
+}
+
+/// Names the file and the action in an I/O error.
+pub(crate) trait During<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause })
+    }
+}

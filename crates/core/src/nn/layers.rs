@@ -1,0 +1,177 @@
+//! Single layers: their parameters, and the kernel that applies them.
+
+use burn::tensor::Tensor;
+use factorflow_kernels::{self as kernels, Activation, Window};
+
+use crate::params::{Init, Param, Scope, Weights};
+
+/// `y = x W + b` on the last axis.
+pub(crate) struct Linear {
+    weight: Param<2>,
+    bias: Option<Param<1>>,
+}
+
+impl Linear {
+    pub(crate) fn new(scope: Scope, from: usize, to: usize) -> Self {
+        Self::with_init(scope, from, to, Init::fan_in(from))
+    }
+
+    pub(crate) fn with_init(mut scope: Scope, from: usize, to: usize, init: Init) -> Self {
+        Self { weight: scope.param("weight", [from, to], init), bias: Some(scope.param("bias", [to], init)) }
+    }
+
+    pub(crate) fn unbiased(mut scope: Scope, from: usize, to: usize) -> Self {
+        Self { weight: scope.param("weight", [from, to], Init::fan_in(from)), bias: None }
+    }
+
+    pub(crate) fn forward<const D: usize>(&self, w: &Weights, x: Tensor<D>) -> Tensor<D> {
+        kernels::linear(x, w.get(self.weight), self.bias.map(|bias| w.get(bias)), None)
+    }
+
+    /// `residual + forward(x)` in one pass.
+    pub(crate) fn add_to<const D: usize>(&self, w: &Weights, x: Tensor<D>, residual: Tensor<D>) -> Tensor<D> {
+        kernels::linear(x, w.get(self.weight), self.bias.map(|bias| w.get(bias)), Some(residual))
+    }
+}
+
+/// A square convolution with a bias.
+pub(crate) struct Conv {
+    weight: Param<4>,
+    bias: Param<1>,
+    window: Window,
+}
+
+impl Conv {
+    /// Keeps the size of the map; `kernel` is odd.
+    pub(crate) fn same(scope: Scope, kernel: usize, from: usize, to: usize) -> Self {
+        Self::new(scope, kernel, from, to, Window { stride: 1, before: kernel / 2, after: kernel / 2 })
+    }
+
+    /// 4x4 with stride 2: halves the map.
+    pub(crate) fn halving(scope: Scope, from: usize, to: usize) -> Self {
+        Self::new(scope, 4, from, to, Window { stride: 2, before: 1, after: 1 })
+    }
+
+    /// 3x3 and all zero, so that a residual branch starts as the identity.
+    pub(crate) fn zeroed(scope: Scope, from: usize, to: usize) -> Self {
+        Self::with_init(scope, [3, 3, from, to], Window { stride: 1, before: 1, after: 1 }, Init::ZERO)
+    }
+
+    pub(crate) fn new(scope: Scope, kernel: usize, from: usize, to: usize, window: Window) -> Self {
+        Self::with_init(scope, [kernel, kernel, from, to], window, Init::fan_in(kernel * kernel * from))
+    }
+
+    fn with_init(mut scope: Scope, shape: [usize; 4], window: Window, init: Init) -> Self {
+        Self { weight: scope.param("weight", shape, init), bias: scope.param("bias", [shape[3]], init), window }
+    }
+
+    pub(crate) fn forward(&self, w: &Weights, x: Tensor<4>) -> Tensor<4> {
+        kernels::conv2d(x, w.get(self.weight), Some(w.get(self.bias)), self.window, None)
+    }
+
+    /// `residual + forward(x)` in one pass.
+    pub(crate) fn add_to(&self, w: &Weights, x: Tensor<4>, residual: Tensor<4>) -> Tensor<4> {
+        kernels::conv2d(x, w.get(self.weight), Some(w.get(self.bias)), self.window, Some(residual))
+    }
+}
+
+/// The learned scale and shift that follow a normalisation.
+struct Affine {
+    gamma: Param<1>,
+    beta: Param<1>,
+}
+
+impl Affine {
+    fn new(scope: &mut Scope, width: usize) -> Self {
+        Self { gamma: scope.param("weight", [width], Init::ONE), beta: scope.param("bias", [width], Init::ZERO) }
+    }
+}
+
+/// Group normalisation, then an optional modulation and an activation.
+pub(crate) struct GroupNorm {
+    affine: Affine,
+    groups: usize,
+    eps: f32,
+}
+
+impl GroupNorm {
+    pub(crate) fn new(mut scope: Scope, width: usize, groups: usize, eps: f32) -> Self {
+        Self { affine: Affine::new(&mut scope, width), groups, eps }
+    }
+
+    /// `modulation` is `[batch, 2 x channels]`: the result is `activation(norm(x) (1 + scale) + shift)`.
+    pub(crate) fn forward(
+        &self,
+        w: &Weights,
+        x: Tensor<4>,
+        modulation: Option<Tensor<2>>,
+        activation: Activation,
+    ) -> Tensor<4> {
+        let Affine { gamma, beta } = self.affine;
+        kernels::group_norm(x, w.get(gamma), w.get(beta), self.groups, self.eps, modulation, activation)
+    }
+
+    pub(crate) fn silu(&self, w: &Weights, x: Tensor<4>) -> Tensor<4> {
+        self.forward(w, x, None, Activation::Silu)
+    }
+}
+
+/// Normalisation over the last axis.
+pub(crate) struct LayerNorm(Affine);
+
+impl LayerNorm {
+    pub(crate) fn new(mut scope: Scope, width: usize) -> Self {
+        Self(Affine::new(&mut scope, width))
+    }
+
+    pub(crate) fn forward(&self, w: &Weights, x: Tensor<3>) -> Tensor<3> {
+        kernels::layer_norm(x, w.get(self.0.gamma), w.get(self.0.beta), 1e-5)
+    }
+}
+
+/// New values of running statistics, to be stored once the step is taken.
+pub(crate) type Statistics = Vec<(Param<1>, Tensor<1>)>;
+
+/// Convolution, batch normalisation and ReLU.
+pub(crate) struct NormalisedConv {
+    conv: Conv,
+    affine: Affine,
+    mean: Param<1>,
+    variance: Param<1>,
+}
+
+impl NormalisedConv {
+    const EPS: f32 = 1e-5;
+    const MOMENTUM: f32 = 0.1;
+
+    pub(crate) fn new(conv: Conv, mut norm: Scope, width: usize) -> Self {
+        Self {
+            conv,
+            affine: Affine::new(&mut norm, width),
+            mean: norm.statistic("running_mean", width, Init::ZERO),
+            variance: norm.statistic("running_var", width, Init::ONE),
+        }
+    }
+
+    /// Normalises by the batch's own statistics, and notes the new running ones.
+    pub(crate) fn train(&self, w: &Weights, x: Tensor<4>, statistics: &mut Statistics) -> Tensor<4> {
+        let x = self.conv.forward(w, x);
+        let count = x.dims()[..3].iter().product::<usize>() as f32;
+        let Affine { gamma, beta } = self.affine;
+        let (y, mean, variance) = kernels::batch_norm(x, w.get(gamma), w.get(beta), Self::EPS, Activation::Relu);
+        let unbiased = count / (count - 1.0).max(1.0);
+        for (running, batch, factor) in [(self.mean, mean, 1.0), (self.variance, variance, unbiased)] {
+            let batch = batch.without_autodiff().cast(burn::tensor::FloatDType::F32);
+            statistics.push((running, w.exact(running) * (1.0 - Self::MOMENTUM) + batch * (factor * Self::MOMENTUM)));
+        }
+        y
+    }
+
+    /// Normalises by the running statistics, which fold into the convolution.
+    pub(crate) fn infer(&self, w: &Weights, x: Tensor<4>) -> Tensor<4> {
+        let scale = w.get(self.affine.gamma) / (w.get(self.variance) + Self::EPS).sqrt();
+        let bias = (w.get(self.conv.bias) - w.get(self.mean)) * scale.clone() + w.get(self.affine.beta);
+        let weight = w.get(self.conv.weight) * scale.unsqueeze();
+        kernels::activate(kernels::conv2d(x, weight, Some(bias), self.conv.window, None), Activation::Relu)
+    }
+}

@@ -1,0 +1,33 @@
+//! Each unit's own small MLP, which widens its scalar to a token.
+
+use burn::tensor::Tensor;
+use factorflow_kernels::{Activation, activate, unit_linear};
+
+use crate::params::{Init, Param, Scope, Weights};
+
+pub(crate) struct Tokens {
+    layers: Vec<(Param<3>, Param<2>)>,
+}
+
+impl Tokens {
+    pub(crate) fn new(mut scope: Scope, units: usize, hidden: &[usize], width: usize) -> Self {
+        let widths = [&[1], hidden, &[width]].concat();
+        let layers = widths.windows(2).enumerate().map(|(index, pair)| {
+            let (mut scope, init) = (scope.sub(format!("layers.{index}")), Init::fan_in(pair[0]));
+            (scope.param("weight", [units, pair[0], pair[1]], init), scope.param("bias", [units, pair[1]], init))
+        });
+        Self { layers: layers.collect() }
+    }
+
+    /// `[batch, units, 1]` to `[batch, units, width]`, with ELU between the layers.
+    pub(crate) fn forward(&self, w: &Weights, scalars: Tensor<3>) -> Tensor<3> {
+        let mut x = w.input(scalars);
+        for (index, &(weight, bias)) in self.layers.iter().enumerate() {
+            if index > 0 {
+                x = activate(x, Activation::Elu);
+            }
+            x = unit_linear(x, w.get(weight), w.get(bias));
+        }
+        w.output(x)
+    }
+}

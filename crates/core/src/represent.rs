@@ -1,0 +1,96 @@
+//! A whole dataset's codes, and the representations that are scored.
+
+use std::{io::Write, path::Path, str::FromStr};
+
+use factorflow_data::{Dataset, Mapped, Progress};
+use factorflow_metrics as metrics;
+use ndarray::{Array2, Array3, ArrayView3, Axis};
+
+use crate::{Error, Model, error::During};
+
+/// A way to turn codes into one row of numbers per image.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Representation {
+    /// The first principal component of each unit.
+    Pca,
+    /// The sum of the units.
+    Sum,
+    /// The encoder's own outputs.
+    Scalars,
+    /// Every coordinate of every unit.
+    Flat,
+}
+
+impl Representation {
+    /// Every representation.
+    pub const ALL: &'static [Self] = &[Self::Pca, Self::Sum, Self::Scalars, Self::Flat];
+
+    /// What flags and protocols call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pca => "pca",
+            Self::Sum => "sum",
+            Self::Scalars => "scalars",
+            Self::Flat => "flat",
+        }
+    }
+
+    /// Applies it to `[n, units, width]`. Scalars are taken as they are, so they have to be what is given.
+    pub(crate) fn of(self, units: ArrayView3<f32>) -> Array2<f32> {
+        let how = match self {
+            Self::Pca => metrics::Representation::Pca,
+            Self::Sum => metrics::Representation::Sum,
+            Self::Scalars | Self::Flat => metrics::Representation::Flat,
+        };
+        metrics::represent(units, how)
+    }
+}
+
+impl FromStr for Representation {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.iter().copied().find(|representation| representation.name().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| "a representation is pca, sum, scalars or flat".to_owned())
+    }
+}
+
+/// The scalars and codes of every row of a dataset. The codes can be gigabytes, so they lie in a temporary file.
+pub struct Encoded {
+    scalars: Array3<f32>,
+    codes: Mapped,
+    width: usize,
+}
+
+impl Encoded {
+    /// Encodes every row, in order.
+    pub fn new(model: &Model, dataset: &Dataset, progress: &dyn Progress) -> Result<Self, Error> {
+        let folder = std::env::temp_dir();
+        let failed = |result| During::during(result, "keep the codes in", Path::new(&folder));
+        let mut file = tempfile::tempfile().during("keep the codes in", &folder)?;
+        let (rows, mut scalars, mut width): (Vec<usize>, _, _) = ((0..dataset.len()).collect(), Vec::new(), 0);
+        for chunk in rows.chunks(4 * model.batch()) {
+            scalars.push(model.encode(&dataset.images(chunk))?);
+            let codes = model.codes(scalars[scalars.len() - 1].view())?;
+            width = codes.dim().2;
+            failed(file.write_all(bytemuck::cast_slice(&codes.into_raw_vec_and_offset().0)))?;
+            progress.update("encoding", (chunk[0] + chunk.len()) as u64, Some(rows.len() as u64));
+        }
+        let views: Vec<_> = scalars.iter().map(|chunk| chunk.view()).collect();
+        let scalars = ndarray::concatenate(Axis(0), &views).expect("a dataset has rows, and the chunks are alike");
+        Ok(Self { scalars, codes: Mapped::of(&file).during("read the codes in", &folder)?, width })
+    }
+
+    /// `[n, units, width]`
+    pub fn codes(&self) -> ArrayView3<'_, f32> {
+        let (rows, units, _) = self.scalars.dim();
+        ArrayView3::from_shape([rows, units, self.width], bytemuck::cast_slice(&self.codes))
+            .expect("written in this shape")
+    }
+
+    /// `[n, d]`
+    pub fn represent(&self, representation: Representation) -> Array2<f32> {
+        representation.of(if representation == Representation::Scalars { self.scalars.view() } else { self.codes() })
+    }
+}

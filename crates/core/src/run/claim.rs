@@ -1,0 +1,97 @@
+//! The right to train in a run folder, which one process holds at a time.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::Path,
+};
+
+use super::{CONFIG, DatasetInfo, FORMAT, INFO, Info, LOG, Log, Run, RunState, read_info};
+use crate::{Config, Device, Error, error::During, files};
+
+const LOCK: &str = ".lock";
+
+pub(crate) struct Claim {
+    pub(crate) run: Run,
+    /// The system releases the lock when the process ends, however it ends.
+    _lock: File,
+}
+
+fn lock(path: &Path) -> Result<File, Error> {
+    let file = files::lock_file(&path.join(LOCK))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Error::Locked { path: path.to_owned() }),
+        Err(TryLockError::Error(cause)) => Err(cause).during("lock", path),
+    }
+}
+
+/// Refuses a path that holds anything but what a killed start may have left.
+pub(super) fn require_vacant(path: &Path) -> Result<(), Error> {
+    let ours = |entry: fs::DirEntry| entry.file_name() == LOCK || files::is_partial(&entry.file_name());
+    let vacant = !path.exists() || (path.is_dir() && fs::read_dir(path).during("read", path)?.flatten().all(ours));
+    if vacant { Ok(()) } else { Err(Error::Occupied { path: path.to_owned() }) }
+}
+
+impl Claim {
+    /// Claims the run of `config` at `path`. None if the path is vacant; anything else there is refused untouched.
+    pub(crate) fn existing(path: &Path, config: &Config) -> Result<Option<Self>, Error> {
+        if !path.join(INFO).is_file() {
+            return require_vacant(path).map(|()| None);
+        }
+        let info = read_info(path)?;
+        let lock = lock(path)?;
+        // `run.json` is written first, so a start that was killed may have left nothing else.
+        let begun = path.join(CONFIG).exists() || path.join(LOG).exists();
+        let stored = if begun { Config::read(&path.join(CONFIG))? } else { config.clone() };
+        let differences = config.differences(&stored);
+        if !differences.is_empty() {
+            return Err(Error::DifferentExperiment { path: path.to_owned(), differences });
+        }
+        Ok(Some(Self { run: Run { path: path.to_owned(), info, config: stored }, _lock: lock }))
+    }
+
+    /// Starts a run at a vacant `path`.
+    pub(crate) fn create(path: &Path, config: &Config, dataset: DatasetInfo) -> Result<Self, Error> {
+        fs::create_dir_all(path).during("create", path)?;
+        let lock = lock(path)?;
+        require_vacant(path)?;
+        let (version, device) = Default::default();
+        let info = Info { format: FORMAT, version, device, dataset, first_stage: None, state: RunState::Training };
+        Ok(Self { run: Run { path: path.to_owned(), info, config: config.clone() }, _lock: lock })
+    }
+
+    /// Refuses data other than what the run has learned from. The same data in another place is fine.
+    pub(crate) fn require_data(&self, config: &Config, dataset: &DatasetInfo) -> Result<(), Error> {
+        if dataset.fingerprint == self.run.info.dataset.fingerprint {
+            return Ok(());
+        }
+        let (old, new) = (&self.run.config.data().source, &config.data().source);
+        let difference = match old == new {
+            true => format!("  data.source is {new:?} in both, but its images have changed"),
+            false => format!("  data.source is {old:?} there, and {new:?} here"),
+        };
+        Err(Error::DifferentExperiment { path: self.run.path.clone(), differences: vec![difference] })
+    }
+
+    /// Notes that `config` is now being trained on `device`, and clears away what a killed process left.
+    pub(crate) fn begin(&mut self, config: &Config, device: &Device) -> Result<(), Error> {
+        let run = &mut self.run;
+        for folder in [&run.path, &run.checkpoints().0, &run.first_stage_checkpoints().0] {
+            files::sweep(folder);
+        }
+        run.config = config.clone();
+        run.info.version = env!("CARGO_PKG_VERSION").to_owned();
+        run.info.device = device.to_string();
+        self.update(|info| info.state = RunState::Training)?;
+        files::write_atomically(&self.run.path.join(CONFIG), config.to_toml().as_bytes())
+    }
+
+    pub(crate) fn update(&mut self, change: impl FnOnce(&mut Info)) -> Result<(), Error> {
+        change(&mut self.run.info);
+        files::write_atomically(&self.run.path.join(INFO), &files::to_json(&self.run.info))
+    }
+
+    pub(crate) fn log(&self, stage: &str, step: u64) -> Result<Log, Error> {
+        Log::resume(&self.run.path.join(LOG), stage, step)
+    }
+}

@@ -1,0 +1,133 @@
+//! The run folder: what is in it, and who may write to it.
+
+mod checkpoint;
+mod claim;
+mod export;
+mod log;
+mod tensor_file;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::{
+    checkpoint::{Checkpoint, Checkpoints, EMA, OPTIMIZER, PRIOR, WEIGHTS},
+    claim::Claim,
+    log::Log,
+    tensor_file::{Named, TensorFile},
+};
+pub use self::{export::export, log::Record};
+use crate::{Config, Error, files};
+
+/// The version of everything in a run folder.
+const FORMAT: u32 = 1;
+
+const INFO: &str = "run.json";
+const CONFIG: &str = "config.toml";
+const LOG: &str = "log.jsonl";
+const FIRST_STAGE: &str = "autoencoder";
+const FIGURES: &str = "figures";
+pub(crate) const SCORES: &str = "scores.json";
+pub(crate) const MATCHES: &str = "units.json";
+
+/// `run.json`
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Info {
+    format: u32,
+    /// The program that last trained the run, and on what.
+    version: String,
+    device: String,
+    pub(crate) dataset: DatasetInfo,
+    /// The SHA-256 of the first stage's weights, once they are final.
+    pub(crate) first_stage: Option<String>,
+    pub(crate) state: RunState,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct DatasetInfo {
+    pub(crate) name: String,
+    pub(crate) fingerprint: String,
+    pub(crate) rows: usize,
+    pub(crate) channels: usize,
+    /// Whether it is partial or unverified.
+    pub(crate) caveats: Vec<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum RunState {
+    /// Being trained, or killed while it was.
+    Training,
+    Stopped,
+    Failed,
+    Done,
+}
+
+pub(crate) struct Run {
+    pub(crate) path: PathBuf,
+    pub(crate) info: Info,
+    pub(crate) config: Config,
+}
+
+impl Run {
+    /// Opens a run folder, or the run around a checkpoint folder, which is then returned too.
+    pub(crate) fn open(path: &Path) -> Result<(Self, Option<Checkpoint>), Error> {
+        let around = path.join("../..");
+        let (folder, checkpoint) = match path.join(INFO).is_file() {
+            true => (path.to_owned(), None),
+            false if path.join(checkpoint::MANIFEST).is_file() && around.join(INFO).is_file() => {
+                (around.canonicalize().unwrap_or(around), Some(Checkpoint::open(path)?))
+            }
+            false => return Err(Error::NotARun { path: path.to_owned() }),
+        };
+        let (info, config) = (read_info(&folder)?, Config::read(&folder.join(CONFIG))?);
+        Ok((Self { path: folder, info, config }, checkpoint))
+    }
+
+    /// What `load` makes of the `chosen` checkpoint, or else of the newest sound one.
+    pub(crate) fn load<T>(
+        &self,
+        chosen: Option<Checkpoint>,
+        load: impl Fn(Checkpoint) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        match chosen {
+            Some(checkpoint) => load(checkpoint),
+            None => self.checkpoints().newest(load)?.ok_or_else(|| Error::NoCheckpoint { path: self.path.clone() }),
+        }
+    }
+
+    pub(crate) fn checkpoints(&self) -> Checkpoints {
+        Checkpoints(self.path.join("checkpoints"))
+    }
+
+    /// The finished first stage, in the form of a checkpoint.
+    pub(crate) fn first_stage(&self) -> PathBuf {
+        self.path.join(FIRST_STAGE)
+    }
+
+    /// Where the first stage is saved while it is being trained.
+    pub(crate) fn first_stage_checkpoints(&self) -> Checkpoints {
+        Checkpoints(self.path.join("autoencoder-checkpoints"))
+    }
+
+    pub(crate) fn figures(&self) -> PathBuf {
+        self.path.join(FIGURES)
+    }
+}
+
+fn read_info(folder: &Path) -> Result<Info, Error> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let path = folder.join(INFO);
+    let found = files::read_json::<Versioned>(&path)?.format;
+    if found > FORMAT {
+        return Err(Error::NewerFormat { path, found });
+    }
+    let info: Info = files::read_json(&path)?;
+    if ![1, 3].contains(&info.dataset.channels) {
+        return Err(Error::damaged(&path, "images have 1 or 3 channels"));
+    }
+    Ok(info)
+}

@@ -1,0 +1,70 @@
+//! The scores that need only codes and factors.
+
+use factorflow_data::Codes;
+use factorflow_metrics::{Factors, Options, evaluate};
+use ndarray::{ArrayView2, ArrayView3};
+use serde_json::Value;
+
+use super::{Matrix, Report, Request, Score};
+use crate::{Error, Representation};
+
+pub(super) const IMPORTANCE: &str = "DCI importance";
+
+/// Scores codes from a file. Units of several numbers are reduced by PCA, unless the request says otherwise.
+pub fn score_codes(codes: &Codes, factors: &Factors, request: &Request) -> Result<Report, Error> {
+    let units = codes.values.view();
+    let representation =
+        request.representation.unwrap_or(if codes.axes == 3 { Representation::Pca } else { Representation::Flat });
+    let columns = representation.of(units);
+    let names = codes.names.clone().filter(|names| names.len() == columns.ncols());
+    let names = names.unwrap_or_else(|| column_names(representation, columns.ncols(), units.dim().1));
+
+    let mut report = Report::default();
+    report.record("representation", representation.name());
+    report.record("shape", &codes.values.shape()[..codes.axes.clamp(2, 3)]);
+    add_scores(&mut report, columns.view(), units, names, factors, request)?;
+    for score in request.scores.iter().filter(|score| !matches!(score, Score::Codes(_))) {
+        report.skipped.push((score.name(), "it needs generated images: evaluate a run".to_owned()));
+    }
+    Ok(report)
+}
+
+pub(super) fn column_names(representation: Representation, columns: usize, units: usize) -> Vec<String> {
+    let width = columns / units;
+    let name = |column| match representation {
+        Representation::Sum => format!("sum {column}"),
+        _ if width == 1 => format!("unit {column}"),
+        _ => format!("unit {}.{}", column / width, column % width),
+    };
+    (0..columns).map(name).collect()
+}
+
+/// Adds the request's scores of `columns`. MIG-PCA and MIG-KM take the `units` instead.
+pub(super) fn add_scores(
+    report: &mut Report,
+    columns: ArrayView2<f32>,
+    units: ArrayView3<f32>,
+    names: Vec<String>,
+    factors: &Factors,
+    request: &Request,
+) -> Result<(), Error> {
+    let mut options = Options::default();
+    let metrics =
+        request.scores.iter().filter_map(|score| if let Score::Codes(metric) = score { Some(*metric) } else { None });
+    (options.metrics, options.seed, options.split) = (metrics.collect(), request.seed, request.split);
+    let evaluation = evaluate(columns, Some(units), factors, &options)?;
+
+    report.scores.extend(evaluation.scores);
+    report.skipped.extend(evaluation.skipped);
+    report.per_factor.extend(evaluation.per_factor);
+    report.factors = factors.names().to_vec();
+    report.notes.extend(evaluation.protocol.departures.iter().cloned());
+    if let Ok(Value::Object(protocol)) = serde_json::to_value(evaluation.protocol) {
+        report.protocol.extend(protocol);
+    }
+    let matrices = [(IMPORTANCE, evaluation.importance), ("Mutual information (nats)", evaluation.mutual_information)];
+    let first = matrices.into_iter().find_map(|(title, values)| Some((title, values?)));
+    report.matrix =
+        first.map(|(title, values)| Matrix { title, values, codes: names, factors: report.factors.clone() });
+    Ok(())
+}

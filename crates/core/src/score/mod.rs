@@ -1,0 +1,87 @@
+//! Scoring a run, or arrays from anywhere.
+
+mod arrays;
+mod generated;
+mod matches;
+mod model;
+mod report;
+
+use std::str::FromStr;
+
+use factorflow_metrics::Metric;
+
+pub use self::{
+    arrays::score_codes,
+    matches::Matches,
+    model::{is_scored, score_model},
+    report::{Matrix, Report},
+};
+use crate::{Representation, Sampler};
+
+/// What `--metrics` can name.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Score {
+    /// One that needs only codes and factors.
+    Codes(Metric),
+    /// Whether swapping a factor's units moves that factor, and no other.
+    Swap,
+    /// The mean squared error of images that are encoded and generated again.
+    Reconstruction,
+    /// The Frechet distance between features of real and generated images.
+    Frechet,
+    /// The kernel distance between them.
+    Kid,
+    /// The Frechet distance on the standard Inception weights.
+    Fid,
+}
+
+impl Score {
+    /// Every score, in the order of the output.
+    pub fn all() -> Vec<Self> {
+        let generated = [Self::Swap, Self::Reconstruction, Self::Frechet, Self::Kid, Self::Fid];
+        Metric::ALL.iter().copied().map(Self::Codes).chain(generated).collect()
+    }
+
+    /// The part of its keys before the dot.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Codes(metric) => metric.name(),
+            Self::Swap => "swap",
+            Self::Reconstruction => "reconstruction",
+            Self::Frechet => "frechet",
+            Self::Kid => "kid",
+            Self::Fid => "fid",
+        }
+    }
+}
+
+impl FromStr for Score {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let letters = |name: &str| name.trim().to_lowercase().replace(['_', '-'], "");
+        Self::all().into_iter().find(|score| letters(score.name()) == letters(text)).ok_or_else(|| {
+            let names: Vec<_> = Self::all().into_iter().map(Self::name).collect();
+            format!("unknown score `{text}`. The scores are {}", names.join(", "))
+        })
+    }
+}
+
+/// What to score, and how. What is unset takes the default of the method or of the published protocol.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Request {
+    /// The scores.
+    pub scores: Vec<Score>,
+    /// How codes become one row of numbers.
+    pub representation: Option<Representation>,
+    /// Fit on this many first rows and test on the next so many, instead of drawing rows.
+    pub split: Option<(usize, usize)>,
+    /// The seed of every draw.
+    pub seed: u64,
+    /// Images to generate: for each factor's swaps, for the reconstruction error, and for the distances.
+    pub count: Option<usize>,
+    /// How to generate them.
+    pub sampler: Option<Sampler>,
+}

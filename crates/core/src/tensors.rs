@@ -1,0 +1,54 @@
+//! Moving values between the host and a device.
+
+use burn::tensor::{Device, Int, Tensor, TensorData};
+
+/// Height, width and channels of an image or a latent.
+pub(crate) type Dims = [usize; 3];
+
+pub(crate) fn upload<const D: usize>(values: Vec<f32>, shape: [usize; D], device: &Device) -> Tensor<D> {
+    Tensor::from_data(TensorData::new(values, shape), device)
+}
+
+pub(crate) fn upload_rows(rows: &[usize], device: &Device) -> Tensor<1, Int> {
+    Tensor::from_data(TensorData::new(rows.iter().map(|&row| row as i32).collect(), [rows.len()]), device)
+}
+
+/// Reads a tensor back, which waits for the device.
+pub(crate) fn download<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
+    tensor.try_into_vec_as().expect("the device failed while a result was being read")
+}
+
+/// Bytes as values in [-1, 1].
+pub(crate) fn from_pixels(pixels: &[u8]) -> Vec<f32> {
+    pixels.iter().map(|&pixel| f32::from(pixel) / 127.5 - 1.0).collect()
+}
+
+/// The inverse of [`from_pixels`]; values out of range saturate.
+pub(crate) fn to_pixels(values: &[f32]) -> Vec<u8> {
+    values.iter().map(|value| ((value + 1.0) * 127.5 + 0.5) as u8).collect()
+}
+
+/// `[n, height, width, channels]` from the values of `n` items.
+pub(crate) fn upload_items(values: Vec<f32>, [height, width, channels]: Dims, device: &Device) -> Tensor<4> {
+    let count = values.len() / (height * width * channels);
+    upload(values, [count, height, width, channels], device)
+}
+
+/// How many images to run through a network at once when nothing is kept for a backward pass.
+pub(crate) fn chunk_rows([height, width, _]: Dims, device: &Device) -> usize {
+    // On a CPU, feature maps that stay in the cache are faster; a GPU wants to be filled.
+    let pixels = if *device == Device::flex() { 1 << 16 } else { 1 << 20 };
+    (pixels / (height * width)).clamp(1, 1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pixels_survive_the_round_trip_and_saturate() {
+        let pixels: Vec<u8> = (0..=255).collect();
+        assert_eq!(to_pixels(&from_pixels(&pixels)), pixels);
+        assert_eq!(to_pixels(&[-3.0, 3.0]), [0, 255]);
+    }
+}

@@ -1,0 +1,164 @@
+//! Training an experiment: its first stage if that is missing, then its method.
+
+pub(crate) mod agreement;
+mod batch;
+mod first_stage;
+mod latents;
+mod pass;
+mod settings;
+mod stage;
+mod state;
+
+use std::path::Path;
+
+use factorflow_data::{Cache, Dataset, Progress};
+
+pub use self::agreement::{Agreement, Case};
+pub(crate) use self::{
+    batch::Batch,
+    pass::{Objective, Pass, Term},
+    settings::TrainConfig,
+};
+use self::{
+    batch::{Batches, Latents, Table},
+    settings::Precision,
+    stage::Stage,
+    state::State,
+};
+use crate::{
+    Config, Device, Error, Record,
+    method::Architecture,
+    model::image_dims,
+    prior::Prior,
+    run::{Checkpoint, Claim, DatasetInfo, OPTIMIZER, PRIOR, RunState},
+};
+
+/// Is told how training goes, and says when to stop.
+pub trait Observer: Progress {
+    /// A stage begins, or resumes after `step`, and will end at `steps`.
+    fn started(&self, stage: &str, step: u64, steps: u64);
+    /// A step has been taken, or queued on the device.
+    fn stepped(&self, step: u64);
+    /// A line has been added to the log.
+    fn logged(&self, record: &Record);
+    /// A checkpoint of the main stage has been written.
+    fn saved(&self, checkpoint: &Path, dataset: &Dataset);
+    /// Once this is true, the state is saved and training ends with [`Error::Stopped`].
+    fn should_stop(&self) -> bool;
+}
+
+/// How a call of [`train`] ended.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Trained {
+    /// The last step has just been taken.
+    Now,
+    /// There was nothing left to do.
+    Already,
+}
+
+/// What both stages work with.
+struct Job<'a> {
+    config: &'a Config,
+    architecture: Architecture,
+    dataset: Dataset,
+    device: &'a Device,
+    cache: &'a Cache,
+    observer: &'a dyn Observer,
+}
+
+/// Trains `config` in the run folder `out`, or carries on with what is there.
+pub fn train(
+    config: &Config,
+    out: &Path,
+    device: &Device,
+    cache: &Cache,
+    observer: &dyn Observer,
+) -> Result<Trained, Error> {
+    if config.common.train.precision == Precision::Bf16 {
+        device.require_bf16()?;
+    }
+    let existing = Claim::existing(out, config)?;
+    let dataset = Dataset::open(config.data(), cache, observer)?;
+    let [_, _, channels] = image_dims(dataset.name(), dataset.shape())?;
+    let info = DatasetInfo {
+        name: dataset.name().to_owned(),
+        fingerprint: dataset.fingerprint().to_owned(),
+        rows: dataset.len(),
+        channels,
+        caveats: dataset.caveats().to_vec(),
+    };
+    let mut claim = match existing {
+        Some(claim) => claim.require_data(config, &info).map(|()| claim)?,
+        None => Claim::create(out, config, info)?,
+    };
+
+    let newest = claim.run.checkpoints().newest(|checkpoint| checkpoint.verify().map(|()| checkpoint))?;
+    let done = newest.as_ref().is_some_and(|checkpoint| checkpoint.step() >= config.common.train.steps);
+    if let Some(checkpoint) = newest {
+        if !done && !checkpoint.has(OPTIMIZER) {
+            return Err(Error::Exported { path: out.to_owned() });
+        }
+        // Damaged ones have been reported, and need not be again.
+        claim.run.checkpoints().set_aside_after(checkpoint.step())?;
+    }
+    if done {
+        claim.run.checkpoints().prune(claim.run.config.common.train.keep)?;
+        return claim.update(|info| info.state = RunState::Done).map(|()| Trained::Already);
+    }
+
+    claim.begin(config, device)?;
+    let job = Job { config, architecture: Architecture::new(config, channels), dataset, device, cache, observer };
+    let result = job.both_stages(&mut claim);
+    let noted = claim.update(|info| {
+        info.state = match result {
+            Ok(()) => RunState::Done,
+            Err(Error::Stopped) => RunState::Stopped,
+            Err(_) => RunState::Failed,
+        }
+    });
+    result.and(noted).map(|()| Trained::Now)
+}
+
+impl Job<'_> {
+    fn both_stages(&self, claim: &mut Claim) -> Result<(), Error> {
+        let first_stage = self.first_stage(claim)?;
+        let (method, settings) = (&*self.architecture.method, &self.config.common.train);
+        let checkpoints = claim.run.checkpoints();
+        let stage = Stage {
+            name: "main",
+            objective: method,
+            settings,
+            seed: self.config.seed(),
+            checkpoints: &checkpoints,
+            device: self.device.inner(),
+        };
+        let mut state = stage.resume()?;
+        let latents = self.latents(&first_stage, (settings.steps - state.step) * settings.batch as u64)?;
+        let save = |state: &State| {
+            let mut files = state.files(method.layout());
+            files.push((PRIOR, Prior::fit(&self.architecture, &self.dataset, &state.weights, state.ema.as_ref())));
+            let checkpoint = Checkpoint::write(&checkpoints.path(state.step), state.step, state.seconds, &files)?;
+            self.observer.saved(checkpoint.path(), &self.dataset);
+            Ok(())
+        };
+        let mut log = claim.log(stage.name, state.step)?;
+        stage.run(&mut state, &self.batches(&stage, latents), &mut log, self.observer, &save)
+    }
+
+    fn batches<'a>(&'a self, stage: &Stage, latents: Latents<'a>) -> Batches<'a> {
+        Batches {
+            images: self.resident(Table::Images(&self.dataset, self.architecture.image)),
+            latents,
+            rows: self.dataset.len(),
+            size: stage.settings.batch,
+            noise_len: stage.objective.noise_len(),
+            seed: stage.seed,
+            purpose: stage.name,
+        }
+    }
+
+    fn resident<'a>(&self, table: Table<'a>) -> Table<'a> {
+        table.resident(self.dataset.len(), self.device.table_limit(), self.device.inner())
+    }
+}

@@ -1,0 +1,98 @@
+//! The training loop, which serves both stages.
+
+use std::time::Instant;
+
+use burn::tensor::Device;
+
+use super::{Objective, Observer, Pass, TrainConfig, batch::Batches, pass::Outcome, state::State};
+use crate::{
+    Error, Record,
+    run::{Checkpoints, Log},
+    tensors::download,
+};
+
+pub(super) struct Stage<'a> {
+    pub(super) name: &'static str,
+    pub(super) objective: &'a dyn Objective,
+    pub(super) settings: &'a TrainConfig,
+    pub(super) seed: u64,
+    pub(super) checkpoints: &'a Checkpoints,
+    pub(super) device: &'a Device,
+}
+
+impl Stage<'_> {
+    /// The state in the newest sound checkpoint, or a fresh one.
+    pub(super) fn resume(&self) -> Result<State, Error> {
+        let layout = self.objective.layout();
+        let Some(state) = self.checkpoints.newest(|checkpoint| State::load(&checkpoint, layout, self.device))? else {
+            return Ok(State::new(layout, self.seed, self.settings, self.device));
+        };
+        self.checkpoints.set_aside_after(state.step)?;
+        tracing::info!("resuming the {} stage after step {}", self.name, state.step);
+        Ok(state)
+    }
+
+    /// Steps until the stage is done. `save` is called at the intervals, at the end and before stopping on a signal.
+    pub(super) fn run(
+        &self,
+        state: &mut State,
+        batches: &Batches,
+        log: &mut Log,
+        observer: &dyn Observer,
+        save: &dyn Fn(&State) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let settings = self.settings;
+        observer.started(self.name, state.step, settings.steps);
+        std::thread::scope(|scope| {
+            let mut clock = Instant::now();
+            for prepared in batches.ahead(scope, state.step + 1..=settings.steps) {
+                let batch = batches.finish(prepared, self.device);
+                let compute = settings.precision.dtype();
+                let mut outcome = Pass::run(self.objective, &state.weights, &batch, settings.micro_batch, compute);
+                state.update(self.objective.layout(), &mut outcome, settings);
+                observer.stepped(state.step);
+
+                let last = state.step == settings.steps;
+                let stop = observer.should_stop();
+                let logs = last || state.step.is_multiple_of(settings.log_every);
+                let saves = last || stop || state.step.is_multiple_of(settings.save_every);
+                if !logs && !saves {
+                    continue;
+                }
+
+                // Only now is anything read back from the device.
+                let record = self.record(state, outcome, clock);
+                if !record.loss.is_finite() || (saves && !state.is_finite()) {
+                    return Err(Error::Diverged { stage: self.name, step: state.step });
+                }
+                if logs {
+                    log.append(&record)?;
+                    observer.logged(&record);
+                }
+                if saves {
+                    log.sync()?;
+                    save(state)?;
+                    self.checkpoints.prune(settings.keep)?;
+                }
+                if stop {
+                    return Err(Error::Stopped);
+                }
+                clock = Instant::now();
+            }
+            Ok(())
+        })
+    }
+
+    /// Reads the losses of the step just taken, and adds the time since `clock` to the state's.
+    fn record(&self, state: &mut State, outcome: Outcome, clock: Instant) -> Record {
+        let (mut loss, mut terms) = (0.0, Vec::new());
+        for term in outcome.terms {
+            let value = download(term.value)[0];
+            loss += term.weight as f32 * value;
+            terms.push((term.name, value));
+        }
+        state.seconds += clock.elapsed().as_secs_f64();
+        let learning_rate = self.settings.rate(state.step) as f32;
+        Record { stage: self.name, step: state.step, seconds: state.seconds, learning_rate, loss, terms }
+    }
+}

@@ -1,0 +1,156 @@
+//! `factorflow data`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use factorflow_core::{Config, random_row};
+use factorflow_data::{Cache, DataConfig, Dataset, Shape, catalogue};
+use factorflow_report::{Picture, mesh_picture, text_table};
+use indicatif::{DecimalBytes, HumanCount};
+
+use crate::{
+    console::Console,
+    flags::{key_and_value, within},
+    output::{Folder, Form, grid, pictures, write_gif, write_png},
+};
+
+/// Pixels a side of a drawn mesh.
+const MESH_SIZE: usize = 128;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Args {
+    /// List the built-in datasets, the benchmarks, and what is cached
+    List,
+    /// Download a benchmark, verify it and import it
+    Fetch {
+        /// A name from `factorflow data list`
+        name: String,
+    },
+    /// Import a benchmark from its official files, packed or unpacked
+    Import {
+        /// A name from `factorflow data list`
+        name: String,
+        /// The file, archive or folder
+        #[arg(long, value_name = "PATH")]
+        from: PathBuf,
+        /// Import a file that fails its checksum. Scores on it are marked as unverified
+        #[arg(long)]
+        unverified: bool,
+    },
+    /// Draw what the model will see
+    Preview(Preview),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Preview {
+    /// A dataset's name or a path
+    data: String,
+    /// A .png sheet, a .gif, or a folder for one file each
+    #[arg(long, value_name = "PATH")]
+    out: PathBuf,
+    /// How many rows to draw
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = within(1..=4096_usize))]
+    count: usize,
+    /// The seed that chooses them
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Change one key of [data], such as data.size=32; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    overrides: Vec<(String, String)>,
+}
+
+impl Args {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        let cache = Cache::locate()?;
+        let name = match self {
+            Self::List => return console.print(list(&cache)),
+            Self::Preview(preview) => return preview.run(&cache, console),
+            Self::Fetch { name } => catalogue::fetch(&name, &cache, console).map(|()| name)?,
+            Self::Import { name, from, unverified } => {
+                catalogue::import(&name, &from, unverified, &cache, console).map(|()| name)?
+            }
+        };
+        console.print(describe(&Dataset::open(&DataConfig::new(name), &cache, console)?))
+    }
+}
+
+fn list(cache: &Cache) -> String {
+    let listings = catalogue::list(cache);
+    let row = |listing: &catalogue::Listing| {
+        let state = match (&listing.cached, &listing.origin) {
+            (_, catalogue::Origin::BuiltIn) => "built in".to_owned(),
+            (Some(_), _) => [vec![format!("cached, {}", DecimalBytes(listing.cache_bytes))], listing.caveats.clone()]
+                .concat()
+                .join("; "),
+            (None, _) => "not here".to_owned(),
+        };
+        vec![listing.name.clone(), HumanCount(listing.rows as u64).to_string(), shape(listing.shape), state]
+    };
+    let table = text_table(&["dataset", "rows", "shape", "state"], &listings.iter().map(row).collect::<Vec<_>>());
+    let terms = listings.iter().filter(|listing| listing.home.is_some());
+    let terms: String = terms.map(|listing| format!("{}: {}\n", listing.name, listing.terms)).collect();
+    format!("{table}\n{terms}\ncache: {}", cache.root().display())
+}
+
+fn shape(shape: Shape) -> String {
+    match shape {
+        Shape::Image { height, width, channels } => format!("{height}x{width}x{channels}"),
+        Shape::Mesh { vertices } => format!("{vertices} vertices"),
+    }
+}
+
+/// Count, shape and factors, a line each.
+fn describe(dataset: &Dataset) -> String {
+    let factors = dataset.labels().map_or("none".to_owned(), |labels| {
+        let levels = labels.names().iter().zip(labels.levels()).map(|(name, levels)| format!("{name} ({levels})"));
+        levels.collect::<Vec<_>>().join(", ")
+    });
+    let heading =
+        format!("{}: {} rows of {}", dataset.name(), HumanCount(dataset.len() as u64), shape(dataset.shape()));
+    [&[heading, format!("factors: {factors}")], dataset.caveats()].concat().join("\n")
+}
+
+impl Preview {
+    fn run(self, cache: &Cache, console: &Console) -> Result<()> {
+        let form = Form::of(&self.out, self.count)?;
+        let data = Config::load_data(&[&[("data.source".to_owned(), self.data)], &self.overrides[..]].concat())?;
+        let dataset = Dataset::open(&data, cache, console)?;
+        let rows: Vec<usize> = match dataset.len() <= self.count {
+            true => (0..dataset.len()).collect(),
+            false => (0..self.count).map(|index| random_row(self.seed, index, dataset.len())).collect(),
+        };
+        let (drawn, description) = (draw(&dataset, &rows), describe(&dataset));
+        match form {
+            Form::Sheet => write_png(&grid(description.clone(), &drawn).render(), &self.out)?,
+            Form::Animation => write_gif(&drawn, 400, &self.out)?,
+            Form::Folder => {
+                let mut folder = Folder::create(&self.out, &["row", "name"])?;
+                for (&row, picture) in rows.iter().zip(&drawn) {
+                    folder.add(picture, &[row.to_string(), dataset.row_name(row).unwrap_or_default().to_owned()])?;
+                }
+            }
+        }
+        console.print(description)
+    }
+}
+
+fn draw(dataset: &Dataset, rows: &[usize]) -> Vec<Picture> {
+    match dataset.shape() {
+        Shape::Image { height, width, channels } => pictures(&dataset.images(rows), [height, width, channels]),
+        Shape::Mesh { .. } => {
+            let meshes: Vec<Vec<f32>> = rows.iter().map(|&row| centred(dataset.vertices(&[row]))).collect();
+            let radius = meshes.iter().flatten().fold(0.0, |radius: f32, value| radius.max(value.abs()));
+            meshes.iter().map(|mesh| mesh_picture(mesh, dataset.faces(), 1.1 * radius, MESH_SIZE)).collect()
+        }
+    }
+}
+
+/// Moves the middle of the bounding box to the origin.
+fn centred(mut vertices: Vec<f32>) -> Vec<f32> {
+    for axis in 0..3 {
+        let values = || vertices.iter().skip(axis).step_by(3).copied();
+        let middle = (values().fold(f32::MAX, f32::min) + values().fold(f32::MIN, f32::max)) / 2.0;
+        vertices.iter_mut().skip(axis).step_by(3).for_each(|value| *value -= middle);
+    }
+    vertices
+}

@@ -1,0 +1,141 @@
+//! `factorflow evaluate`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use factorflow_core::{
+    Error, Model, Representation,
+    score::{Report, Request, Score, score_codes, score_model},
+};
+use factorflow_data::{Cache, Dataset, read_codes, read_factors_for};
+use factorflow_metrics::{Factors, Input, Metric};
+
+use crate::{
+    console::Console,
+    figures::{score_tables, write_heat_map},
+    flags::{COUNTS, ModelFlags, SolverFlags, within},
+    output::require_ending,
+};
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("subject").required(true).args(["run", "codes"])))]
+pub(crate) struct Args {
+    /// A run folder, or one checkpoint folder inside it
+    run: Option<PathBuf>,
+    /// Any model's codes, [n, d] or [n, units, width]: .npy, .npz, .safetensors, .csv or .tsv
+    #[arg(long, value_name = "FILE", requires = "factors")]
+    codes: Option<PathBuf>,
+    /// The true factors of the same rows, [n, factors]
+    #[arg(long, value_name = "FILE", requires = "codes")]
+    factors: Option<PathBuf>,
+    /// Scores such as dci,mig, or `all` [default: for a run its evaluate.metrics or factor_vae,dci,mig; for codes all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = scores)]
+    metrics: Vec<Vec<Score>>,
+    /// A dataset's name or a path [default: the training data]
+    #[arg(long, requires = "run")]
+    data: Option<String>,
+    /// How units become one row of numbers: pca, sum, scalars or flat [default: the method's]
+    #[arg(long, value_name = "R")]
+    representation: Option<Representation>,
+    /// Fit on the first TRAIN rows and test on the next TEST, instead of drawing rows
+    #[arg(long, value_name = "TRAIN,TEST", value_parser = split)]
+    split: Option<(usize, usize)>,
+    /// Images to generate for a score, and for swap for each factor
+    #[arg(long, value_name = "N", value_parser = within(COUNTS), requires = "run")]
+    count: Option<usize>,
+    /// The seed of every draw
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Draw codes against factors here [default for a run: RUN/figures/heatmap.png]
+    #[arg(long, value_name = "PNG")]
+    plot: Option<PathBuf>,
+    /// Print {"scores": ..., "protocol": ...} instead of a table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    solver: SolverFlags,
+    #[command(flatten)]
+    weights: ModelFlags,
+}
+
+fn scores(text: &str) -> Result<Vec<Score>, String> {
+    if text.eq_ignore_ascii_case("all") { Ok(Score::all()) } else { Ok(vec![text.parse()?]) }
+}
+
+fn split(text: &str) -> Result<(usize, usize), &'static str> {
+    let parsed =
+        text.split_once(',').and_then(|(train, test)| Some((train.trim().parse().ok()?, test.trim().parse().ok()?)));
+    parsed.ok_or("expected two counts of rows, such as 2000,1000")
+}
+
+impl Args {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        self.plot.iter().try_for_each(|plot| require_ending(plot, "png"))?;
+        let report = match (&self.run, &self.codes, &self.factors) {
+            (Some(run), ..) => self.score_run(run, console)?,
+            (_, Some(codes), Some(factors)) => self.score_files(codes, factors)?,
+            _ => unreachable!("the parser requires a subject"),
+        };
+        console.print(if self.json { report.to_json() } else { score_tables(&report) })?;
+        if let Some(plot) = &self.plot {
+            ensure!(report.matrix.is_some(), "--plot has nothing to draw: add dci or mig to --metrics");
+            write_heat_map(&report, plot)?;
+        }
+        Ok(())
+    }
+
+    /// The flags as a request, with `default` scores if none are named.
+    fn request(&self, default: Vec<Score>) -> Request {
+        let named = self.metrics.concat();
+        let mut request = Request::default();
+        request.scores = if named.is_empty() {
+            default
+        } else {
+            Score::all().into_iter().filter(|score| named.contains(score)).collect()
+        };
+        (request.representation, request.split) = (self.representation, self.split);
+        (request.seed, request.count) = (self.seed, self.count);
+        request
+    }
+
+    fn score_run(&self, run: &Path, console: &Console) -> Result<Report> {
+        let model = self.weights.open(run)?;
+        let dataset = model.dataset(self.data.as_deref(), &Cache::locate()?, console)?;
+        let mut request = self.request(default_scores(&model, &dataset));
+        request.sampler = Some(self.solver.sampler(&model)?);
+        let report = score_model(&model, &dataset, &request, console)?;
+        // A run that cannot be written to can still be scored.
+        if let Err(error) = write_heat_map(&report, &model.figures().join("heatmap.png")) {
+            tracing::warn!("{error:#}");
+        }
+        Ok(report)
+    }
+
+    fn score_files(&self, codes_path: &Path, factors_path: &Path) -> Result<Report> {
+        let codes = read_codes(codes_path)?;
+        let table = read_factors_for(factors_path, codes.values.dim().0)?;
+        let factors =
+            Factors::new(table.values.view(), table.names).with_context(|| factors_path.display().to_string())?;
+        let request = self.request(Metric::ALL.iter().copied().map(Score::Codes).collect());
+        score_codes(&codes, &factors, &request).map_err(|error| {
+            let files = match if let Error::Metrics(error) = &error { error.input() } else { None } {
+                Some(Input::Codes) => codes_path.display().to_string(),
+                Some(Input::Factors) => factors_path.display().to_string(),
+                _ => format!("{} and {}", codes_path.display(), factors_path.display()),
+            };
+            anyhow::Error::new(error).context(files)
+        })
+    }
+}
+
+/// The config's scores, or the flow paper's; without labels, also the one that needs none.
+fn default_scores(model: &Model, dataset: &Dataset) -> Vec<Score> {
+    let mut scores = model.config().final_scores();
+    if scores.is_empty() {
+        scores = [Metric::FactorVae, Metric::Dci, Metric::Mig].map(Score::Codes).to_vec();
+    }
+    if dataset.labels().is_none() && !scores.contains(&Score::Reconstruction) {
+        scores.push(Score::Reconstruction);
+    }
+    scores
+}

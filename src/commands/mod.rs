@@ -1,0 +1,62 @@
+//! One module per subcommand: its flags, and what it does with them.
+
+mod check;
+mod completions;
+mod data;
+mod encode;
+mod evaluate;
+mod export;
+mod presets;
+mod sample;
+mod swap;
+mod train;
+mod traverse;
+
+use anyhow::Result;
+
+use crate::console::Console;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Train a config or a preset, or resume it
+    Train(train::Args),
+    /// Generate images
+    Sample(sample::Args),
+    /// Give a source image some of a target's units
+    Swap(swap::Args),
+    /// Move one unit at a time
+    Traverse(traverse::Args),
+    /// Write a dataset's codes as a .npy file
+    Encode(encode::Args),
+    /// Copy a run without its optimiser state and old checkpoints, for sharing
+    Export(export::Args),
+    /// Score a run, or codes from any model
+    Evaluate(evaluate::Args),
+    /// List, fetch, import and preview datasets
+    #[command(subcommand)]
+    Data(data::Args),
+    /// Check that a device gives the CPU's losses and gradients
+    Check(check::Args),
+    /// List the presets, or print one to start a config from
+    Presets(presets::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        match self {
+            Self::Train(args) => args.run(console),
+            Self::Sample(args) => args.run(console),
+            Self::Swap(args) => args.run(console),
+            Self::Traverse(args) => args.run(console),
+            Self::Encode(args) => args.run(console),
+            Self::Export(args) => args.run(console),
+            Self::Evaluate(args) => args.run(console),
+            Self::Data(args) => args.run(console),
+            Self::Check(args) => args.run(console),
+            Self::Presets(args) => args.run(console),
+            Self::Completions(args) => args.run(console),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! `factorflow sample`
+
+use std::{path::PathBuf, time::Instant};
+
+use anyhow::Result;
+use factorflow_core::random_row;
+use factorflow_data::Progress;
+use factorflow_report::{Picture, Sheet};
+use ndarray::Axis;
+
+use crate::{
+    console::Console,
+    flags::{COUNTS, ModelFlags, SolverFlags, within},
+    inputs::Inputs,
+    output::{Folder, Form, grid, pictures, write_gif, write_png},
+};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Origin {
+    /// The tokens of random training images
+    Data,
+    /// A prior fitted to the training tokens, which needs no data
+    Prior,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A run folder, or one checkpoint folder inside it
+    run: PathBuf,
+    /// How many images
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = within(COUNTS))]
+    count: usize,
+    /// Where the tokens come from
+    #[arg(long, default_value = "prior", ignore_case = true)]
+    from: Origin,
+    /// The seed of the tokens and the noise
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// A .png sheet, a .gif, or a folder for one file each [default: RUN/figures/samples.png]
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    solver: SolverFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+impl Args {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        let model = self.model.open(&self.run)?;
+        let sampler = self.solver.sampler(&model)?;
+        let out = self.out.unwrap_or_else(|| model.figures().join("samples.png"));
+        let form = Form::of(&out, self.count)?;
+        let inputs = Inputs::new(&model, console);
+        let dataset = (self.from == Origin::Data).then(|| inputs.dataset()).transpose()?;
+        let mut folder = (form == Form::Folder).then(|| Folder::create(&out, &["sample", "row"])).transpose()?;
+
+        let (mut kept, clock) = (Vec::new(), Instant::now());
+        for first in (0..self.count).step_by(model.batch()) {
+            let samples: Vec<usize> = (first..self.count.min(first + model.batch())).collect();
+            let mut rows = Vec::new();
+            let scalars = if let Some(dataset) = dataset {
+                rows.extend(samples.iter().map(|&sample| random_row(self.seed, sample, dataset.len())));
+                model.encode(&dataset.images(&rows))?
+            } else {
+                let draws: Vec<_> = samples.iter().map(|&sample| model.draw_from_prior(self.seed, sample)).collect();
+                ndarray::stack(Axis(0), &draws.iter().map(|draw| draw.view()).collect::<Vec<_>>())?
+            };
+            let images = model.generate(scalars.view(), &samples, self.seed, &sampler)?;
+            for (index, picture) in pictures(&images, model.image()).into_iter().enumerate() {
+                let row = rows.get(index).map(usize::to_string).unwrap_or_default();
+                match &mut folder {
+                    Some(folder) => folder.add(&picture, &[(first + index).to_string(), row])?,
+                    None => kept.push(picture),
+                }
+            }
+            console.update("sampling", (first + samples.len()) as u64, Some(self.count as u64));
+        }
+        tracing::info!("generated {} images in {:.3} s", self.count, clock.elapsed().as_secs_f64());
+
+        let origin = if dataset.is_some() { "training images" } else { "the prior" };
+        let title = format!("Samples at step {}\nTokens from {origin}, seed {}.", model.step(), self.seed);
+        let frame =
+            |picture: Picture| Sheet { rows: vec![(String::new(), vec![picture])], ..Sheet::default() }.render();
+        match form {
+            Form::Sheet => write_png(&grid(title, &kept).render(), &out)?,
+            Form::Animation => write_gif(&kept.into_iter().map(frame).collect::<Vec<_>>(), 400, &out)?,
+            Form::Folder => {}
+        }
+        console.print(out.display())
+    }
+}

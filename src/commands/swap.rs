@@ -1,0 +1,200 @@
+//! `factorflow swap`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use factorflow_core::{Model, random_pair, score::Matches};
+use factorflow_data::{Progress, Row, Table};
+use factorflow_report::Sheet;
+
+use crate::{
+    console::Console,
+    flags::{COUNTS, ModelFlags, SolverFlags, within},
+    inputs::{Input, Inputs},
+    output::{Folder, Form, write_gif, write_png},
+    swaps::{Group, Swapped, Swapper, list, sheet},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A run folder, or one checkpoint folder inside it
+    run: PathBuf,
+    /// The image to change: a row number or a file
+    #[arg(long, value_name = "INPUT", requires = "target", conflicts_with_all = ["pairs", "count"])]
+    source: Option<String>,
+    /// The image that gives the units
+    #[arg(long, value_name = "INPUT", requires = "source")]
+    target: Option<String>,
+    /// A table of source,target[,units]. A line's own units are swapped together
+    #[arg(long, value_name = "TABLE", conflicts_with = "count")]
+    pairs: Option<PathBuf>,
+    /// How many pairs to draw from the training data
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = within(COUNTS))]
+    count: usize,
+    /// The units to swap, one output each; 0+3 swaps two together [default: each unit]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "factors")]
+    units: Vec<String>,
+    /// Swap all the units of a factor together, one output per factor: their names, or `all`
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    factors: Vec<String>,
+    /// The seed of the pairs and the noise
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// A .png sheet, a .gif, or a folder for one file each [default: RUN/figures/swap.png]
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    solver: SolverFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+#[derive(Clone)]
+struct Pair {
+    source: Input,
+    target: Input,
+    /// What a table says to swap, in place of the command's groups.
+    own: Option<Group>,
+}
+
+impl Pair {
+    fn groups<'a>(&'a self, common: &'a [Group]) -> &'a [Group] {
+        if self.own.is_some() { self.own.as_slice() } else { common }
+    }
+}
+
+impl Args {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        let model = self.model.open(&self.run)?;
+        let swapper = Swapper { model: &model, sampler: self.solver.sampler(&model)?, seed: self.seed };
+        let inputs = Inputs::new(&model, console);
+        let (groups, matches) = self.groups(&model, &inputs, console)?;
+        let listed = self.listed_pairs(&model, &inputs, matches.as_ref())?;
+        let (count, rows) = if listed.is_empty() { (self.count, inputs.dataset()?.len()) } else { (listed.len(), 0) };
+        let pair = |index: usize| {
+            listed.get(index).cloned().unwrap_or_else(|| {
+                let (source, target) = random_pair(self.seed, index, rows);
+                Pair { source: Input::Row(source), target: Input::Row(target), own: None }
+            })
+        };
+
+        let own = listed.iter().filter(|pair| pair.own.is_some()).count();
+        let outputs = own + (count - own) * groups.len();
+        let out = self.out.unwrap_or_else(|| model.figures().join("swap.png"));
+        let form = Form::of(&out, outputs)?;
+        let columns = ["pair", "source", "target", "units", "factor"];
+        let mut folder = (form == Form::Folder).then(|| Folder::create(&out, &columns)).transpose()?;
+
+        let (mut kept, at_once) = (Vec::new(), (4 * model.batch() * count).div_ceil(outputs));
+        for first in (0..count).step_by(at_once) {
+            let pairs: Vec<Pair> = (first..count.min(first + at_once)).map(pair).collect();
+            let images = inputs.load(pairs.iter().flat_map(|pair| [&pair.source, &pair.target]))?;
+            let swapped =
+                swapper.swap(&images, &pairs.iter().map(|pair| pair.groups(&groups)).collect::<Vec<_>>(), first)?;
+            match &mut folder {
+                Some(folder) => add_files(folder, first, &pairs, &swapped, &groups)?,
+                None => kept.extend(swapped),
+            }
+            console.update("swapping", (first + pairs.len()) as u64, Some(count as u64));
+        }
+
+        let frames: Vec<Sheet> = match form {
+            Form::Folder => return console.print(out.display()),
+            Form::Sheet if own > 0 => vec![sheet_by_pair(&listed, &kept, &groups)],
+            Form::Sheet => vec![sheet(&model, &kept, &groups)],
+            Form::Animation if own > 0 => {
+                listed.chunks(1).zip(kept.chunks(1)).map(|(pair, kept)| sheet_by_pair(pair, kept, &groups)).collect()
+            }
+            Form::Animation => kept.chunks(1).map(|kept| sheet(&model, kept, &groups)).collect(),
+        };
+        let frames: Vec<_> = frames.iter().map(Sheet::render).collect();
+        if form == Form::Sheet {
+            write_png(&frames[0], &out)?
+        } else {
+            write_gif(&frames, 1200, &out)?
+        }
+        console.print(out.display())
+    }
+
+    /// What to swap, and the factor of each unit where that is known.
+    fn groups(&self, model: &Model, inputs: &Inputs, console: &Console) -> Result<(Vec<Group>, Option<Matches>)> {
+        let matches = Matches::stored(model);
+        if !self.factors.is_empty() {
+            let find = || anyhow::Ok(Matches::find(model, inputs.dataset()?, console)?);
+            let matches = matches.map_or_else(find, Ok).context("--factors has to match units to labelled factors")?;
+            return Ok((Group::of_factors(&self.factors, &matches)?, Some(matches)));
+        }
+        let chosen = self.units.iter().map(|text| Group::parse(text, model, matches.as_ref()).context("--units"));
+        let groups = if self.units.is_empty() {
+            Group::each_unit(model, matches.as_ref())
+        } else {
+            chosen.collect::<Result<_>>()?
+        };
+        Ok((groups, matches))
+    }
+
+    /// The pairs that the user named; none if they are to be drawn.
+    fn listed_pairs(&self, model: &Model, inputs: &Inputs, matches: Option<&Matches>) -> Result<Vec<Pair>> {
+        match (&self.source, &self.target, &self.pairs) {
+            (Some(source), Some(target), _) => {
+                let find = |text, flag| inputs.find(text, Path::new("")).context(flag);
+                Ok(vec![Pair { source: find(source, "--source")?, target: find(target, "--target")?, own: None }])
+            }
+            (_, _, Some(path)) => read_pairs(path, model, inputs, matches),
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+/// Every line is checked, and its files read, before anything is generated. Files are relative to the table.
+fn read_pairs(path: &Path, model: &Model, inputs: &Inputs, matches: Option<&Matches>) -> Result<Vec<Pair>> {
+    let table = Table::read_expecting(path, &["source", "target", "units"])?;
+    let (source, target, units) = match (table.header(), table.column("source"), table.column("target")) {
+        (None, ..) => (0, 1, Some(2)),
+        (_, Some(source), Some(target)) => (source, target, table.column("units").or(table.column("unit"))),
+        (Some(header), ..) => {
+            bail!("{}: the header is `{}`, and has to name `source` and `target`", path.display(), header.join(","))
+        }
+    };
+    let base = path.parent().unwrap_or(Path::new(""));
+    let input = |row: Row, column: usize, name: &str| {
+        ensure!(!row.get(column).is_empty(), "the {name} is missing");
+        let input = match row.number(column)? {
+            Some(number) if number >= 0.0 && number.fract() == 0.0 => inputs.row(number as usize)?,
+            _ => inputs.find(row.get(column), base)?,
+        };
+        inputs.load([&input]).map(|_| input)
+    };
+    let pair = |row: Row| {
+        // Without a header, `4,9,0,3` lists two units.
+        let cells =
+            units.map(|units| row.cells().skip(units).take(if table.header().is_some() { 1 } else { usize::MAX }));
+        let units = cells.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let own = (!units.trim().is_empty()).then(|| Group::parse(units.trim(), model, matches)).transpose()?;
+        anyhow::Ok(Pair { source: input(row, source, "source")?, target: input(row, target, "target")?, own })
+    };
+    table.rows().map(|row| pair(row).with_context(|| format!("{}, line {}", path.display(), row.line()))).collect()
+}
+
+fn add_files(folder: &mut Folder, first: usize, pairs: &[Pair], swapped: &[Swapped], groups: &[Group]) -> Result<()> {
+    for ((index, pair), swapped) in (first..).zip(pairs).zip(swapped) {
+        for (group, picture) in pair.groups(groups).iter().zip(&swapped.outputs) {
+            let (units, factor) = (list(&group.units, " "), group.factor.clone().unwrap_or_default());
+            folder
+                .add(picture, &[index.to_string(), pair.source.to_string(), pair.target.to_string(), units, factor])?;
+        }
+    }
+    Ok(())
+}
+
+/// A row for each output, for pairs that do not all swap the same units.
+fn sheet_by_pair(pairs: &[Pair], swapped: &[Swapped], groups: &[Group]) -> Sheet {
+    let rows = pairs.iter().zip(swapped).flat_map(|(pair, Swapped { source, target, outputs })| {
+        let row = move |(group, output): (&Group, &_)| {
+            (group.label.clone(), [source, target, output].map(Clone::clone).to_vec())
+        };
+        pair.groups(groups).iter().zip(outputs).map(row)
+    });
+    let columns = ["source", "target", "swapped"].map(str::to_owned).to_vec();
+    Sheet { title: "Swaps".to_owned(), columns, rows: rows.collect() }
+}

@@ -1,0 +1,119 @@
+//! `factorflow traverse`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use factorflow_core::{Model, score::Matches};
+use factorflow_data::Progress;
+use factorflow_report::{Picture, Sheet};
+use ndarray::{Array2, Array3, Axis, s};
+
+use crate::{
+    console::Console,
+    flags::{ModelFlags, SolverFlags, within},
+    inputs::Inputs,
+    output::{Folder, Form, pictures, write_gif, write_png},
+    swaps::Group,
+};
+
+/// Units side by side in an animation.
+const ANIMATION_COLUMNS: usize = 5;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A run folder, or one checkpoint folder inside it
+    run: PathBuf,
+    /// The image to start from: a row number or a file [default: a training image that the checkpoint remembers]
+    #[arg(long, value_name = "INPUT")]
+    input: Option<String>,
+    /// Move each unit to this image's value, instead of over its range in the data
+    #[arg(long, value_name = "INPUT")]
+    to: Option<String>,
+    /// Images along the way of each unit
+    #[arg(long, value_name = "N", default_value_t = 9, value_parser = within(2..=1000_usize))]
+    frames: usize,
+    /// The seed of the noise, and of the image if there is no --input
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// A .png sheet, a .gif, or a folder for one file each [default: RUN/figures/traverse.png]
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    solver: SolverFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+impl Args {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        let model = self.model.open(&self.run)?;
+        let sampler = self.solver.sampler(&model)?;
+        let out = self.out.clone().unwrap_or_else(|| model.figures().join("traverse.png"));
+        let form = Form::of(&out, model.units() * self.frames)?;
+        let inputs = Inputs::new(&model, console);
+        let encode = |text: &Option<String>, flag: &'static str| {
+            let Some(text) = text else { return anyhow::Ok(None) };
+            let input = inputs.find(text, Path::new("")).context(flag)?;
+            Ok(Some((model.encode(&inputs.load([&input])?)?.index_axis_move(Axis(0), 0), input.label())))
+        };
+        let remembered = || (model.remembered(self.seed as usize), "a training image".to_owned());
+        let (start, from) = encode(&self.input, "--input")?.unwrap_or_else(remembered);
+        let (end, to) = encode(&self.to, "--to")?.unzip();
+        let mut folder =
+            (form == Form::Folder).then(|| Folder::create(&out, &["unit", "factor", "frame"])).transpose()?;
+
+        let mut rows = Vec::new();
+        for (unit, group) in Group::each_unit(&model, Matches::stored(&model).as_ref()).into_iter().enumerate() {
+            let scalars = self.path(&model, unit, &start, end.as_ref());
+            let frames =
+                pictures(&model.generate(scalars.view(), &vec![0; self.frames], self.seed, &sampler)?, model.image());
+            match &mut folder {
+                Some(folder) => frames.iter().enumerate().try_for_each(|(frame, picture)| {
+                    folder
+                        .add(picture, &[unit.to_string(), group.factor.clone().unwrap_or_default(), frame.to_string()])
+                })?,
+                None => rows.push((group.label, frames)),
+            }
+            console.update("traversing", unit as u64 + 1, Some(model.units() as u64));
+        }
+
+        let way = to.map_or("over its range in the data".to_owned(), |to| format!("to its value in {to}"));
+        let title =
+            format!("Traversals at step {}\nStarting from {from}, one unit at a time moves {way}.", model.step());
+        match form {
+            Form::Sheet => write_png(&Sheet { title, columns: Vec::new(), rows }.render(), &out)?,
+            Form::Animation => {
+                let there_and_back = (0..self.frames).chain((1..self.frames - 1).rev());
+                write_gif(
+                    &there_and_back.map(|frame| animation_frame(&title, &rows, frame)).collect::<Vec<_>>(),
+                    150,
+                    &out,
+                )?;
+            }
+            Form::Folder => {}
+        }
+        console.print(out.display())
+    }
+
+    /// `[frames, units, k]`: `start`, with one unit moving evenly to its value in `end`, or else over its range.
+    fn path(&self, model: &Model, unit: usize, start: &Array2<f32>, end: Option<&Array2<f32>>) -> Array3<f32> {
+        let [from, to] =
+            end.map_or_else(|| model.range(unit), |end| [start, end].map(|scalars| scalars.row(unit).to_owned()));
+        let mut path =
+            Array3::from_shape_fn((self.frames, start.nrows(), start.ncols()), |(_, unit, k)| start[[unit, k]]);
+        for frame in 0..self.frames {
+            let share = frame as f32 / (self.frames - 1) as f32;
+            path.slice_mut(s![frame, unit, ..]).assign(&(&from * (1.0 - share) + &to * share));
+        }
+        path
+    }
+}
+
+/// Every unit at one point of its way.
+fn animation_frame(title: &str, units: &[(String, Vec<Picture>)], frame: usize) -> Picture {
+    let rows = units.chunks(ANIMATION_COLUMNS).map(|units| {
+        let labels: Vec<&str> = units.iter().map(|(label, _)| label.as_str()).collect();
+        (labels.join(", "), units.iter().map(|(_, frames)| frames[frame].clone()).collect())
+    });
+    Sheet { title: title.to_owned(), columns: Vec::new(), rows: rows.collect() }.render()
+}

@@ -1,0 +1,60 @@
+//! The pictures and tables that `train` and `evaluate` make unasked.
+
+use std::path::Path;
+
+use anyhow::Result;
+use factorflow_core::{Model, Solver, random_pair, score::Report};
+use factorflow_data::Dataset;
+use factorflow_report::{heat_map, text_table};
+
+use crate::{
+    output::write_png,
+    swaps::{Group, Swapper, sheet},
+};
+
+/// Euler steps for a sheet during training. The run's own solver may take minutes.
+const QUICK_STEPS: usize = 10;
+
+/// Draws the swaps of the same few pairs, whatever the step, so that a run's sheets can be compared.
+pub(crate) fn swap_sheet(model: &Model, dataset: &Dataset, groups: &[Group], pairs: usize, path: &Path) -> Result<()> {
+    let mut sampler = model.config().sampler();
+    if sampler.solver == Solver::Dopri5 {
+        (sampler.solver, sampler.steps) = (Solver::Euler, QUICK_STEPS);
+    }
+    let rows: Vec<usize> =
+        (0..pairs).flat_map(|index| <[usize; 2]>::from(random_pair(0, index, dataset.len()))).collect();
+    let swapped = Swapper { model, sampler, seed: 0 }.swap(&dataset.images(&rows), &vec![groups; pairs], 0)?;
+    write_png(&sheet(model, &swapped, groups).render(), path)
+}
+
+/// Draws codes against factors, if a score made such a matrix.
+pub(crate) fn write_heat_map(report: &Report, path: &Path) -> Result<()> {
+    let Some(matrix) = &report.matrix else { return Ok(()) };
+    write_png(&heat_map(matrix.title, matrix.values.view(), &matrix.codes, &matrix.factors), path)
+}
+
+/// The scores, then each factor's part in them, then what was left out and why.
+pub(crate) fn score_tables(report: &Report) -> String {
+    let number =
+        |value: f64| if value == 0.0 || value.abs() >= 0.01 { format!("{value:.4}") } else { format!("{value:.6}") };
+    let mut parts = Vec::new();
+    if !report.scores.is_empty() {
+        let rows: Vec<_> = report.scores.iter().map(|&(key, value)| vec![key.to_owned(), number(value)]).collect();
+        parts.push(text_table(&["score", "value"], &rows));
+    }
+    let shown =
+        ["dci.completeness", "dci.informativeness", "mig", "swap.success", "swap.preservation", "swap.judge_accuracy"];
+    let columns: Vec<_> = report.per_factor.iter().filter(|(key, _)| shown.contains(key)).collect();
+    if !columns.is_empty() {
+        let header: Vec<&str> = ["factor"].into_iter().chain(columns.iter().map(|(key, _)| *key)).collect();
+        let row = |(factor, name): (usize, &String)| {
+            let values =
+                columns.iter().map(|(_, values)| values[factor].map_or("-".to_owned(), |value| format!("{value:.3}")));
+            [name.clone()].into_iter().chain(values).collect()
+        };
+        parts.push(text_table(&header, &report.factors.iter().enumerate().map(row).collect::<Vec<_>>()));
+    }
+    let skipped = report.skipped.iter().map(|(key, reason)| format!("{key} is left out: {reason}\n"));
+    parts.push(skipped.chain(report.notes.iter().map(|note| format!("Note: {note}\n"))).collect());
+    parts.join("\n")
+}

@@ -1,0 +1,138 @@
+//! The flags that several commands share.
+
+use std::{fmt::Debug, ops::RangeInclusive, path::Path, str::FromStr};
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+use factorflow_core::{Config, Device, DeviceName, Model, Sampler, Solver, WeightSet};
+
+use crate::Usage;
+
+/// The most images that one command is asked for.
+pub(crate) const COUNTS: RangeInclusive<usize> = 1..=10_000_000;
+
+/// A parser for a number in a range.
+pub(crate) fn within<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone
+where
+    T: FromStr + PartialOrd + Debug + Clone,
+{
+    move |text| {
+        let value = text.parse().ok().filter(|value| range.contains(value));
+        value.ok_or_else(|| format!("expected a number from {:?} to {:?}", range.start(), range.end()))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct DeviceFlag {
+    /// Where networks run: auto, cpu, cuda[:N] or wgpu[:N]
+    #[arg(long, default_value = "auto")]
+    device: DeviceName,
+}
+
+impl DeviceFlag {
+    pub(crate) fn open(&self) -> Result<Device> {
+        let device = Device::open(self.device)?;
+        tracing::info!("device: {device} ({})", device.description());
+        Ok(device)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ConfigFlags {
+    /// Change one key of the config, such as train.steps=2000; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    overrides: Vec<(String, String)>,
+    /// The seed, in place of the config's
+    #[arg(long, value_name = "N", value_parser = within(0..=i64::MAX))]
+    seed: Option<i64>,
+}
+
+pub(crate) fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as train.steps=2000")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+impl ConfigFlags {
+    pub(crate) fn load(&self, file_or_preset: &str) -> Result<Config> {
+        let seed = self.seed.map(|seed| ("seed".to_owned(), seed.to_string()));
+        Ok(Config::load(file_or_preset, &self.overrides.iter().cloned().chain(seed).collect::<Vec<_>>())?)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum WeightsName {
+    /// Their moving average
+    Ema,
+    /// As the last step left them
+    Raw,
+}
+
+#[derive(Args)]
+pub(crate) struct ModelFlags {
+    /// Which of the checkpoint's weights to use [default: ema, where there is one]
+    #[arg(long, ignore_case = true)]
+    weights: Option<WeightsName>,
+    #[command(flatten)]
+    pub(crate) device: DeviceFlag,
+}
+
+impl ModelFlags {
+    pub(crate) fn open(&self, run: &Path) -> Result<Model> {
+        self.open_on(run, &self.device.open()?)
+    }
+
+    pub(crate) fn open_on(&self, run: &Path, device: &Device) -> Result<Model> {
+        let set = self.weights.map(|name| match name {
+            WeightsName::Ema => WeightSet::Ema,
+            WeightsName::Raw => WeightSet::Raw,
+        });
+        Ok(Model::open(run, device, set)?)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SolverName {
+    Dopri5,
+    Euler,
+    Midpoint,
+    Rk4,
+    Ddim,
+}
+
+#[derive(Args)]
+pub(crate) struct SolverFlags {
+    /// How to integrate [default: the run's sample.solver]
+    #[arg(long, ignore_case = true)]
+    solver: Option<SolverName>,
+    /// Steps of a fixed-step solver
+    #[arg(long, value_name = "N", value_parser = within(Sampler::STEPS), conflicts_with = "tolerance")]
+    solver_steps: Option<usize>,
+    /// Tolerance of dopri5
+    #[arg(long, value_parser = within(Sampler::TOLERANCES))]
+    tolerance: Option<f64>,
+}
+
+impl SolverFlags {
+    /// The run's sampler, changed by the flags. Steps or a tolerance alone choose a solver that uses them.
+    pub(crate) fn sampler(&self, model: &Model) -> Result<Sampler> {
+        let mut sampler = model.config().sampler();
+        sampler.solver = match self.solver {
+            Some(SolverName::Dopri5) => Solver::Dopri5,
+            Some(SolverName::Euler) => Solver::Euler,
+            Some(SolverName::Midpoint) => Solver::Midpoint,
+            Some(SolverName::Rk4) => Solver::Rk4,
+            Some(SolverName::Ddim) => Solver::Ddim,
+            None if self.tolerance.is_some() => Solver::Dopri5,
+            None if self.solver_steps.is_some() && sampler.solver == Solver::Dopri5 => Solver::Euler,
+            None => sampler.solver,
+        };
+        match (sampler.solver == Solver::Dopri5, self.solver_steps, self.tolerance) {
+            (true, Some(_), _) => bail!(Usage("dopri5 chooses its own steps: give it --tolerance".to_owned())),
+            (false, _, Some(_)) => bail!(Usage("only dopri5 has a tolerance: give --solver-steps".to_owned())),
+            _ => {}
+        }
+        sampler.steps = self.solver_steps.unwrap_or(sampler.steps);
+        sampler.tolerance = self.tolerance.unwrap_or(sampler.tolerance);
+        Ok(sampler)
+    }
+}

@@ -1,0 +1,101 @@
+//! Images that the user names: rows of the training data, or files.
+
+use std::{
+    cell::OnceCell,
+    collections::HashMap,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use factorflow_core::Model;
+use factorflow_data::{Cache, Dataset};
+
+use crate::console::Console;
+
+#[derive(Clone)]
+pub(crate) enum Input {
+    Row(usize),
+    File(PathBuf),
+}
+
+impl Input {
+    /// A short name for a sheet.
+    pub(crate) fn label(&self) -> String {
+        match self {
+            Self::Row(row) => format!("row {row}"),
+            Self::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Row(row) => row.fmt(formatter),
+            Self::File(path) => path.display().fmt(formatter),
+        }
+    }
+}
+
+/// Finds and loads a model's inputs. The training data is opened only if a row is asked for.
+pub(crate) struct Inputs<'a> {
+    model: &'a Model,
+    console: &'a Console,
+    dataset: OnceCell<Dataset>,
+    rows_by_name: OnceCell<HashMap<String, usize>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn new(model: &'a Model, console: &'a Console) -> Self {
+        Self { model, console, dataset: OnceCell::new(), rows_by_name: OnceCell::new() }
+    }
+
+    pub(crate) fn dataset(&self) -> Result<&Dataset> {
+        if let Some(dataset) = self.dataset.get() {
+            return Ok(dataset);
+        }
+        let opened = self.model.dataset(None, &Cache::locate()?, self.console);
+        let dataset = opened.context("rows come from the training data, so give image files if that is gone")?;
+        Ok(self.dataset.get_or_init(|| dataset))
+    }
+
+    /// A row number; else a file, relative to `base`; else the name of a file in the training folder.
+    pub(crate) fn find(&self, text: &str, base: &Path) -> Result<Input> {
+        if let Ok(row) = text.parse() {
+            return self.row(row);
+        }
+        let path = base.join(text);
+        if path.is_file() {
+            return Ok(Input::File(path));
+        }
+        let names = self.rows_by_name.get_or_init(|| {
+            let named =
+                |data: &Dataset| (0..data.len()).map_while(|row| Some((data.row_name(row)?.to_owned(), row))).collect();
+            let from_folder = Path::new(&self.model.config().data().source).is_dir();
+            from_folder.then(|| self.dataset().ok()).flatten().map(named).unwrap_or_default()
+        });
+        match names.get(text) {
+            Some(&row) => Ok(Input::Row(row)),
+            None => bail!("`{text}` is neither a row number nor a file ({} does not exist)", path.display()),
+        }
+    }
+
+    pub(crate) fn row(&self, row: usize) -> Result<Input> {
+        let dataset = self.dataset()?;
+        ensure!(row < dataset.len(), "there is no row {row}: {} has rows 0 to {}", dataset.name(), dataset.len() - 1);
+        Ok(Input::Row(row))
+    }
+
+    /// The images, one after another.
+    pub(crate) fn load<'i>(&self, inputs: impl IntoIterator<Item = &'i Input>) -> Result<Vec<u8>> {
+        let mut images = Vec::new();
+        for input in inputs {
+            images.extend(match input {
+                Input::Row(row) => self.dataset()?.images(&[*row]),
+                Input::File(path) => self.model.load_image(path)?,
+            });
+        }
+        Ok(images)
+    }
+}

@@ -1,0 +1,49 @@
+//! The factorflow command line: it parses flags, calls the library crates and prints.
+
+mod commands;
+mod console;
+mod figures;
+mod flags;
+mod inputs;
+mod output;
+mod swaps;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::Parser;
+
+use crate::console::Console;
+
+/// The exit code after a signal, with the state saved: `EX_TEMPFAIL`, which asks to be run again.
+const STOPPED: u8 = 75;
+
+/// Learn disentangled representations, and score them.
+#[derive(Parser)]
+#[command(name = "factorflow", version, after_help = "Start with: factorflow train quickstart")]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+/// A mistake in what was asked for, which parsing the flags could not see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// Runs the command in the process's arguments.
+pub fn main() -> ExitCode {
+    let Cli { command } = Cli::parse();
+    let console = Console::start();
+    let result = command.run(&console);
+    console.clear();
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    let (label, code) = match error.downcast_ref() {
+        Some(factorflow_core::Error::Stopped) => ("", STOPPED),
+        Some(factorflow_core::Error::Config { .. }) => ("error: ", 2),
+        _ if error.is::<Usage>() => ("error: ", 2),
+        _ => ("error: ", 1),
+    };
+    // If stderr is gone there is nobody to tell.
+    let _ = writeln!(std::io::stderr(), "{label}{error:#}");
+    ExitCode::from(code)
+}

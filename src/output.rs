@@ -1,0 +1,140 @@
+//! Where pictures go: one sheet, one animation, or a folder of files with a manifest.
+
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use factorflow_core::{Partial, write_atomically};
+use factorflow_data::NpyWriter;
+use factorflow_report::{Picture, Sheet, animation};
+use ndarray::ArrayViewD;
+
+use crate::Usage;
+
+/// The most pictures on one sheet or in one animation.
+const MAX_PICTURES: usize = 4096;
+
+/// What an `--out` asks for, by its ending.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    Sheet,
+    Animation,
+    Folder,
+}
+
+pub(crate) fn ends_in(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case(extension))
+}
+
+/// Refuses an `--out` that does not end as it must, which also keeps it from replacing an input.
+pub(crate) fn require_ending(path: &Path, extension: &str) -> Result<()> {
+    ensure!(ends_in(path, extension), Usage(format!("{} must end in .{extension}", path.display())));
+    Ok(())
+}
+
+impl Form {
+    /// The form of `out`, once it is known that it can take this many pictures and will replace no folder's contents.
+    pub(crate) fn of(out: &Path, pictures: usize) -> Result<Self> {
+        let usage = |problem: &str| Usage(format!("{}: {problem}", out.display()));
+        let form = match () {
+            () if ends_in(out, "png") => Self::Sheet,
+            () if ends_in(out, "gif") => Self::Animation,
+            () if ["jpg", "jpeg", "pdf", "svg", "npy", "csv"].iter().any(|ending| ends_in(out, ending)) => {
+                bail!(usage("--out is a .png sheet, a .gif animation or a folder"))
+            }
+            () => Self::Folder,
+        };
+        if form == Self::Folder {
+            let vacant = !out.exists() || fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none());
+            ensure!(vacant, "{} holds other files, and is left alone. Choose a new or empty folder", out.display());
+        } else if pictures > MAX_PICTURES {
+            bail!(usage(&format!(
+                "{pictures} pictures are more than the {MAX_PICTURES} of one file. Give a folder as --out"
+            )));
+        }
+        Ok(form)
+    }
+}
+
+/// One picture for each image of `[height, width, channels]` bytes.
+pub(crate) fn pictures(images: &[u8], [height, width, channels]: [usize; 3]) -> Vec<Picture> {
+    images
+        .chunks(height * width * channels)
+        .map(|pixels| Picture::new(width, height, channels, pixels.to_vec()))
+        .collect()
+}
+
+/// An unlabelled sheet, about as wide as it is high.
+pub(crate) fn grid(title: String, pictures: &[Picture]) -> Sheet {
+    let rows = pictures.chunks(pictures.len().isqrt().max(8)).map(|row| (String::new(), row.to_vec()));
+    Sheet { title, columns: Vec::new(), rows: rows.collect() }
+}
+
+pub(crate) fn write_png(picture: &Picture, path: &Path) -> Result<()> {
+    Ok(write_atomically(path, &picture.to_png()?)?)
+}
+
+pub(crate) fn write_gif(frames: &[Picture], delay_ms: u32, path: &Path) -> Result<()> {
+    Ok(write_atomically(path, &animation(frames, delay_ms)?)?)
+}
+
+/// Writes float32 values as a `.npy` file.
+pub(crate) fn write_npy(values: ArrayViewD<f32>, path: &Path) -> Result<()> {
+    let partial = Partial::new(path)?;
+    let write = || {
+        let mut writer = NpyWriter::new(BufWriter::new(File::create(partial.path())?), values.shape())?;
+        let values = values.as_standard_layout();
+        values.as_slice().expect("the layout is standard").chunks(1 << 16).try_for_each(|chunk| writer.push(chunk))?;
+        writer.finish()?.flush()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(partial.publish()?)
+}
+
+/// A folder that takes pictures one at a time, and lists each in `manifest.csv`.
+pub(crate) struct Folder {
+    path: PathBuf,
+    manifest: csv::Writer<File>,
+    count: usize,
+}
+
+impl Folder {
+    /// The manifest's columns are `file` and then these.
+    pub(crate) fn create(path: &Path, columns: &[&str]) -> Result<Self> {
+        let file = fs::create_dir_all(path).and_then(|()| File::create_new(path.join("manifest.csv")));
+        let mut manifest =
+            csv::Writer::from_writer(file.with_context(|| format!("cannot write in {}", path.display()))?);
+        manifest.write_record([&["file"], columns].concat())?;
+        Ok(Self { path: path.to_owned(), manifest, count: 0 })
+    }
+
+    pub(crate) fn add(&mut self, picture: &Picture, cells: &[String]) -> Result<()> {
+        let name = format!("{:06}.png", self.count);
+        self.count += 1;
+        let mut write = || -> Result<()> {
+            fs::write(self.path.join(&name), picture.to_png()?)?;
+            self.manifest.write_record([name.clone()].into_iter().chain(cells.iter().map(|cell| as_text(cell))))?;
+            Ok(self.manifest.flush()?)
+        };
+        write().with_context(|| format!("cannot write in {}", self.path.display()))
+    }
+}
+
+/// Keeps a spreadsheet from taking a name for a formula.
+fn as_text(cell: &str) -> String {
+    let formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    if formula { format!("'{cell}") } else { cell.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_text_and_numbers_stay_numbers() {
+        assert_eq!(["=1+1.png", "@a", "-0.5", "a.png"].map(as_text), ["'=1+1.png", "'@a", "-0.5", "a.png"]);
+    }
+}

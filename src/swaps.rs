@@ -1,0 +1,125 @@
+//! Swaps: a source's scalars with some units taken from a target, generated from the pair's own noise.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use factorflow_core::{Model, Sampler, score::Matches};
+use factorflow_report::{Picture, Sheet};
+use ndarray::Axis;
+
+use crate::output::pictures;
+
+/// Units that are swapped together, to make one output.
+#[derive(Clone)]
+pub(crate) struct Group {
+    pub(crate) units: Vec<usize>,
+    /// The factor that they stand for, if that is known.
+    pub(crate) factor: Option<String>,
+    pub(crate) label: String,
+}
+
+impl Group {
+    pub(crate) fn of_units(units: Vec<usize>, matches: Option<&Matches>) -> Self {
+        let factor = matches.filter(|_| units.len() == 1).and_then(|matches| matches.factor_of(units[0]));
+        let named = factor.map(|factor| format!(": {factor}")).unwrap_or_default();
+        let label = format!("unit{} {}{named}", if units.len() == 1 { "" } else { "s" }, list(&units, "+"));
+        Self { factor: factor.map(str::to_owned), label, units }
+    }
+
+    pub(crate) fn each_unit(model: &Model, matches: Option<&Matches>) -> Vec<Self> {
+        (0..model.units()).map(|unit| Self::of_units(vec![unit], matches)).collect()
+    }
+
+    /// Unit numbers with anything between them, such as `0+3` or `0 3`, or `all`.
+    pub(crate) fn parse(text: &str, model: &Model, matches: Option<&Matches>) -> Result<Self> {
+        if text.eq_ignore_ascii_case("all") {
+            return Ok(Self { units: (0..model.units()).collect(), factor: None, label: "all units".to_owned() });
+        }
+        let unit = |part: &str| {
+            // pandas writes a column of whole numbers with gaps in it as 3.0.
+            let unit = part.strip_suffix(".0").unwrap_or(part).parse().ok().filter(|&unit| unit < model.units());
+            unit.ok_or_else(|| anyhow!("there is no unit `{part}`: the model has units 0 to {}", model.units() - 1))
+        };
+        let parts = text.split(['+', ',', ';', '|', ' ', '[', ']']).filter(|part| !part.is_empty());
+        let units: Vec<usize> = parts.map(unit).collect::<Result<_>>()?;
+        ensure!(!units.is_empty(), "`{text}` names no unit");
+        Ok(Self::of_units(units, matches))
+    }
+
+    /// One group for each named factor; `all` names every one.
+    pub(crate) fn of_factors(names: &[String], matches: &Matches) -> Result<Vec<Self>> {
+        let (known, mut factors) = (matches.factors(), Vec::new());
+        for name in names.iter().map(|name| name.trim()) {
+            let exact = known.iter().position(|known| known == name);
+            match exact.or_else(|| known.iter().position(|known| known.eq_ignore_ascii_case(name))) {
+                Some(factor) => factors.push(factor),
+                None if name.eq_ignore_ascii_case("all") => factors.extend(0..known.len()),
+                None => bail!("there is no factor `{name}`. The factors are {}", known.join(", ")),
+            }
+        }
+        let group = |factor: usize| {
+            let (units, name) = (matches.units_of(factor), &known[factor]);
+            let count = match units.len() {
+                0 => "no unit".to_owned(),
+                1 => "1 unit".to_owned(),
+                count => format!("{count} units"),
+            };
+            Self { units, factor: Some(name.clone()), label: format!("{name} ({count})") }
+        };
+        Ok(factors.into_iter().map(group).collect())
+    }
+}
+
+pub(crate) fn list(units: &[usize], separator: &str) -> String {
+    units.iter().map(usize::to_string).collect::<Vec<_>>().join(separator)
+}
+
+/// One pair's pictures.
+pub(crate) struct Swapped {
+    pub(crate) source: Picture,
+    pub(crate) target: Picture,
+    /// One for each of the pair's groups.
+    pub(crate) outputs: Vec<Picture>,
+}
+
+pub(crate) struct Swapper<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) sampler: Sampler,
+    pub(crate) seed: u64,
+}
+
+impl Swapper<'_> {
+    /// `images` has each pair's source and then its target. Pair `i` swaps `groups[i]`, from noise number `first + i`.
+    pub(crate) fn swap(&self, images: &[u8], groups: &[&[Group]], first: usize) -> Result<Vec<Swapped>> {
+        let encoded = self.model.encode(images)?;
+        let jobs =
+            || groups.iter().enumerate().flat_map(|(pair, groups)| groups.iter().map(move |group| (pair, group)));
+        let mut scalars = encoded.select(Axis(0), &jobs().map(|(pair, _)| 2 * pair).collect::<Vec<_>>());
+        for (mut scalars, (pair, group)) in scalars.outer_iter_mut().zip(jobs()) {
+            for &unit in &group.units {
+                scalars.row_mut(unit).assign(&encoded.index_axis(Axis(0), 2 * pair + 1).row(unit));
+            }
+        }
+        let noise: Vec<usize> = jobs().map(|(pair, _)| first + pair).collect();
+        let outputs = self.model.generate(scalars.view(), &noise, self.seed, &self.sampler)?;
+
+        let mut outputs = pictures(&outputs, self.model.image()).into_iter();
+        let inputs = pictures(images, self.model.image());
+        let swapped = inputs.chunks(2).zip(groups).map(|(pair, groups)| Swapped {
+            source: pair[0].clone(),
+            target: pair[1].clone(),
+            outputs: outputs.by_ref().take(groups.len()).collect(),
+        });
+        Ok(swapped.collect())
+    }
+}
+
+/// The paper's figure: a column for each pair, with the source, the target, and a row for each group.
+pub(crate) fn sheet(model: &Model, swapped: &[Swapped], groups: &[Group]) -> Sheet {
+    let row = |label: &str, pick: &dyn Fn(&Swapped) -> &Picture| {
+        (label.to_owned(), swapped.iter().map(pick).cloned().collect())
+    };
+    let mut rows = vec![row("source", &|pair| &pair.source), row("target", &|pair| &pair.target)];
+    rows.extend(groups.iter().enumerate().map(|(index, group)| row(&group.label, &|pair| &pair.outputs[index])));
+    let title =
+        format!("Swaps at step {}\nEach row is the source, with the named units taken from the target.", model.step());
+    Sheet { title, columns: Vec::new(), rows }
+}

@@ -1,0 +1,10 @@
+//! Black-box tests: the real binary, in a scratch folder with a cache of its own.
+
+mod data;
+mod evaluate;
+mod generate;
+#[cfg(unix)]
+mod interrupt;
+mod scratch;
+mod stored;
+mod train;

@@ -20,9 +20,9 @@ const SUBSET_ROWS: usize = 1_000;
 pub fn frechet_distance(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Result<f64> {
     check(a, b)?;
     let ((m_a, s_a), (m_b, s_b)) = (mean_and_covariance(a), mean_and_covariance(b));
-    // With S = R^T R, the eigenvalues of S_a S_b are the squared singular values of R_a R_b^T.
-    let (r_a, r_b) = rayon::join(|| root(&s_a), || root(&s_b));
-    let cross = if r_a.nrows() <= r_b.nrows() { r_a.dot(&r_b.t()) } else { r_b.dot(&r_a.t()) };
+    // With S = L L^T, the eigenvalues of S_a S_b are the squared singular values of L_a^T L_b.
+    let (l_a, l_b) = rayon::join(|| root(&s_a), || root(&s_b));
+    let cross = if l_a.ncols() <= l_b.ncols() { l_a.t().dot(&l_b) } else { l_b.t().dot(&l_a) };
     let gram = cross.dot(&cross.t());
     let root_trace: f64 = if gram.is_empty() {
         0.0
@@ -34,27 +34,31 @@ pub fn frechet_distance(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Result<f64> {
     Ok((shift.dot(&shift) + s_a.diag().sum() + s_b.diag().sum() - 2.0 * root_trace).max(0.0))
 }
 
-/// R, `[rank, features]`, with R^T R = `covariance`: Cholesky's method, taking the largest variance left each time.
+/// L, `[features, rank]`, with L L^T = `covariance`: Cholesky's method, taking the largest variance left each time.
 fn root(covariance: &Array2<f64>) -> Array2<f64> {
     let width = covariance.nrows();
-    let mut left = covariance.diag().to_owned();
-    let mut r = Array2::zeros((0, width));
+    let mut left: Vec<f64> = covariance.diag().iter().map(|variance| variance.max(0.0)).collect();
+    let mut l = Array2::<f64>::zeros((width, width));
     // What is left of a feature's variance below this share is rounding error.
     let noise = width as f64 * 4.0 * f64::EPSILON;
-    loop {
-        left.zip_mut_with(&covariance.diag(), |left, whole| *left = if *left > noise * whole { *left } else { 0.0 });
+    for rank in 0..width {
         let pivot = argmax(left.iter().copied());
         if left[pivot] == 0.0 {
-            return r;
+            return l.slice_move(s![.., ..rank]);
         }
-        let mut row = covariance.row(pivot).to_owned();
-        r.rows().into_iter().for_each(|earlier: ndarray::ArrayView1<f64>| row.scaled_add(-earlier[pivot], &earlier));
-        let length = left[pivot].sqrt();
-        row.zip_mut_with(&left, |entry, &left| *entry = if left > 0.0 { *entry / length } else { 0.0 });
-        left.zip_mut_with(&row, |left, entry| *left -= entry * entry);
-        left[pivot] = 0.0;
-        r.push_row(row.view()).expect("the widths agree");
+        let length = std::mem::take(&mut left[pivot]).sqrt();
+        l[[pivot, rank]] = length;
+        for (feature, left) in left.iter_mut().enumerate().filter(|(_, left)| **left > 0.0) {
+            let explained = l.slice(s![feature, ..rank]).dot(&l.slice(s![pivot, ..rank]));
+            let entry = (covariance[[pivot, feature]] - explained) / length;
+            l[[feature, rank]] = entry;
+            *left -= entry * entry;
+            if *left <= noise * covariance[[feature, feature]] {
+                *left = 0.0;
+            }
+        }
     }
+    l
 }
 
 /// KID: the unbiased squared maximum mean discrepancy of `a` and `b`, each `[rows, features]`, with the kernel

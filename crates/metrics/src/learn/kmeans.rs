@@ -10,6 +10,8 @@ pub(crate) const RESTARTS: usize = 3;
 /// Centroids are fitted to a draw of at most this many points.
 pub(crate) const FIT_ROWS: usize = 20_000;
 const ITERATIONS: usize = 300;
+/// Centroids have settled when their squared steps sum to this share of the mean variance, as in scikit-learn.
+const TOLERANCE: f64 = 1e-4;
 /// Each starting centroid is the best of this many draws.
 const CANDIDATES: usize = 4;
 
@@ -47,20 +49,17 @@ fn starts(points: &Array2<f64>, k: usize, rng: &mut impl Rng) -> Array2<f64> {
     points.select(Axis(0), &chosen)
 }
 
-/// Moves each centroid to the mean of its points until no point changes cluster. Gives the squared error too.
+/// Moves each centroid to the mean of its points until they settle. Gives the squared error too.
 fn lloyd(points: &Array2<f64>, mut centroids: Array2<f64>) -> (f64, Array2<f64>) {
     let mut cluster_of = vec![None; points.nrows()];
     let (mut sums, mut counts) = (Array2::<f64>::zeros(centroids.dim()), vec![0usize; centroids.nrows()]);
-    let mut error = 0.0;
+    let settled = TOLERANCE * points.var_axis(Axis(0), 0.0).sum() / points.ncols() as f64;
     for _ in 0..ITERATIONS {
         let nearest = nearest(points, &centroids);
-        error = nearest.iter().map(|&(_, distance)| distance).sum();
-        let moved: Vec<usize> = (0..points.nrows()).filter(|&row| cluster_of[row] != Some(nearest[row].0)).collect();
-        if moved.is_empty() {
-            break;
-        }
-        for row in moved {
-            let new = nearest[row].0;
+        for (row, &(new, _)) in nearest.iter().enumerate() {
+            if cluster_of[row] == Some(new) {
+                continue;
+            }
             if let Some(old) = cluster_of[row].replace(new) {
                 sums.row_mut(old).scaled_add(-1.0, &points.row(row));
                 counts[old] -= 1;
@@ -68,11 +67,15 @@ fn lloyd(points: &Array2<f64>, mut centroids: Array2<f64>) -> (f64, Array2<f64>)
             sums.row_mut(new).scaled_add(1.0, &points.row(row));
             counts[new] += 1;
         }
+        let before = centroids.clone();
         for (cluster, &count) in counts.iter().enumerate().filter(|&(_, &count)| count > 0) {
             centroids.row_mut(cluster).assign(&(&sums.row(cluster) / count as f64));
         }
+        if (before - &centroids).pow2().sum() <= settled {
+            break;
+        }
     }
-    (error, centroids)
+    (nearest(points, &centroids).iter().map(|&(_, distance)| distance).sum(), centroids)
 }
 
 /// Each point's nearest centroid c, and |x - c|^2 - |x|^2.

@@ -1,6 +1,8 @@
 //! The swap score: when one factor's units are swapped, does the output change in that factor, and only in it?
 
+mod difference;
 mod nearest;
+mod sketch;
 
 pub use nearest::NearestImage;
 

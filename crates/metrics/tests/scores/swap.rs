@@ -51,7 +51,7 @@ fn pairs_differ_in_the_factor_even_when_a_class_is_rare() {
 #[test]
 fn the_judge_agrees_with_comparing_every_image() {
     let mut rng = Pcg64Mcg::seed_from_u64(0);
-    for shape in [[16, 16, 3], [7, 5, 1], [1, 1, 1], [3, 9, 4]] {
+    for shape in [[20, 20, 3], [7, 5, 1], [1, 1, 1], [3, 9, 4]] {
         let size: usize = shape.iter().product();
         // Flat images make the lower bound tight and give ties; speckled ones make it loose.
         let mut images = |count: usize| -> Vec<u8> {

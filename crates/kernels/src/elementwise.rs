@@ -102,7 +102,7 @@ pub fn dropout(x: Tensor<4>, probability: f32, keys: &[u32]) -> Tensor<4> {
 
 fn masked(x: &[f32], probability: f32, keys: &[u32]) -> Vec<f32> {
     #[inline(always)]
-    #[expect(clippy::extra_unused_type_parameters, reason = "the compiler vectorises this loop for `V`'s instructions")]
+    #[allow(clippy::extra_unused_type_parameters, reason = "the compiler vectorises this loop for `V`'s instructions")]
     fn sample<V: Vector>(x: &[f32], probability: f32, key: u32, y: &mut [f32]) {
         let (threshold, scale) = (mask::threshold(probability), 1.0 / (1.0 - probability));
         for (index, (y, &x)) in y.iter_mut().zip(x).enumerate() {

@@ -1,8 +1,8 @@
 //! Tuned tensor operations of factorflow, as Burn backend extensions.
 //!
-//! Each function takes and returns ordinary tensors and is differentiable unless it says otherwise. For `f32` on the CPU
-//! it runs a vector kernel with a hand-written backward pass; on other devices and precisions it runs its namesake in
-//! [`plain`]. Images are channels-last: `[batch, height, width, channels]`.
+//! Each function takes and returns ordinary tensors and is differentiable unless it says otherwise. For `f32` on the
+//! CPU it runs a vector kernel with a hand-written backward pass; on other devices and precisions it runs its namesake
+//! in [`plain`]. Images are channels-last: `[batch, height, width, channels]`.
 //!
 //! On the CPU, results are the same to the bit from run to run and for any number of Rayon threads, and a sample's
 //! result does not depend on the rest of its batch (except in [`batch_norm`]). Rounding does depend on the instruction

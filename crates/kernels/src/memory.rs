@@ -1,8 +1,8 @@
 //! Buffers for results and for working space.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Values in a cache line.
 pub(crate) const LINE: usize = 16;
@@ -10,7 +10,7 @@ pub(crate) const LINE: usize = 16;
 /// A result that is not cleared first. The kernel must write each element before anything reads it.
 ///
 /// Debug builds fill it with NaN, so that tests notice an element that was missed.
-#[expect(clippy::uninit_vec, reason = "clearing a result costs as much as the cheaper kernels do")]
+#[allow(clippy::uninit_vec, reason = "clearing a result costs as much as the cheaper kernels do")]
 pub(crate) fn unwritten(len: usize) -> Vec<f32> {
     if cfg!(debug_assertions) {
         return vec![f32::NAN; len];
@@ -21,32 +21,39 @@ pub(crate) fn unwritten(len: usize) -> Vec<f32> {
     values
 }
 
-thread_local!(static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) });
+/// Buffers that are not in use, from the smallest to the largest.
+type Spares = Arc<Mutex<Vec<Vec<f32>>>>;
+
+thread_local!(static SPARES: Spares = Spares::default());
 
 /// Working space that starts on a cache line and holds stale values. Each thread reuses its own, so it is often cached.
 pub(crate) struct Scratch {
     values: Vec<f32>,
     start: usize,
     len: usize,
+    /// The spares of the thread that made it. Left with a thread that only drops buffers, they would pile up there.
+    home: Spares,
 }
 
 impl Scratch {
     pub(crate) fn new(len: usize) -> Self {
-        let needed = len + LINE;
-        let spare = SPARE.with_borrow_mut(|spare| {
+        let (needed, home) = (len + LINE, SPARES.with(Arc::clone));
+        let spare = {
             // The smallest that fits, or else the largest is given up for a new one.
-            let fitting = spare.partition_point(|values| values.len() < needed);
-            spare.len().checked_sub(1).map(|last| spare.remove(fitting.min(last)))
-        });
+            let mut spares = home.lock().unwrap_or_else(PoisonError::into_inner);
+            let fitting = spares.partition_point(|values| values.len() < needed);
+            spares.len().checked_sub(1).map(|last| spares.remove(fitting.min(last)))
+        };
         let values = spare.filter(|values| values.len() >= needed).unwrap_or_else(|| vec![0.0; needed]);
-        Self { start: values.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE, values, len }
+        Self { start: values.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE, values, len, home }
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let values = std::mem::take(&mut self.values);
-        SPARE.with_borrow_mut(|spare| spare.insert(spare.partition_point(|other| other.len() < values.len()), values));
+        let mut spares = self.home.lock().unwrap_or_else(PoisonError::into_inner);
+        let place = spares.partition_point(|other| other.len() < self.values.len());
+        spares.insert(place, std::mem::take(&mut self.values));
     }
 }
 
@@ -87,5 +94,20 @@ impl<'a> Shared<'a> {
     pub(crate) fn at(self, offset: usize, len: usize) -> *mut f32 {
         assert!(offset + len <= self.len);
         self.start.wrapping_add(offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_buffer_serves_growing_requests_wherever_it_is_dropped() {
+        for len in [5, 3000, 40, 70_000] {
+            let scratch = Scratch::new(len);
+            assert_eq!((scratch.len(), scratch.as_ptr().addr() % 64), (len, 0));
+            std::thread::spawn(|| drop(scratch)).join().unwrap();
+            assert_eq!(SPARES.with(|spares| spares.lock().unwrap().len()), 1);
+        }
     }
 }

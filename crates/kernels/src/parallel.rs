@@ -111,8 +111,10 @@ pub(crate) fn run(count: usize, task: &Task) {
     });
     BOARD.with(|board| board.post(&job));
     job.work(0);
+    let waiting = Instant::now();
     while job.unfinished.load(SeqCst) > 0 {
-        std::thread::yield_now();
+        // On a busy machine a yield gives away milliseconds, so a short task is waited out first.
+        if waiting.elapsed() < LINGER { std::hint::spin_loop() } else { std::thread::yield_now() }
     }
     let panic = job.panic.lock().expect(NOT_POISONED).take();
     if let Some(panic) = panic {
@@ -157,4 +159,21 @@ pub(crate) fn part(len: usize, parts: usize, index: usize) -> Range<usize> {
 pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     let end = range.end;
     range.step_by(size).map(move |start| start..end.min(start + size))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_index_runs_once_and_a_panic_reaches_the_caller() {
+        rayon::ThreadPoolBuilder::new().num_threads(5).build().unwrap().install(|| {
+            assert!(catch_unwind(|| run(40, &|index| assert_ne!(index, 33))).is_err());
+            for count in 0..200 {
+                let calls: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
+                run(count, &|index| _ = calls[index].fetch_add(1, SeqCst));
+                assert!(calls.iter().all(|calls| calls.load(SeqCst) == 1));
+            }
+        });
+    }
 }

@@ -6,12 +6,11 @@ mod panel;
 use burn::tensor::Tensor;
 
 use crate::bridge::{Array, Call, operand};
-use crate::matrix::product::panel_width;
 use crate::matrix::{View, ViewMut, copy};
 use crate::memory::{Scratch, Shared, unwritten};
 use crate::{parallel, plain};
 pub use overlap::routed_overlap;
-use panel::Panel;
+use panel::{Panel, queries_per_panel};
 
 /// `softmax(q kᵀ / √d) v` for each head, where a head is a run of `d = c / heads` channels.
 ///
@@ -67,13 +66,14 @@ impl Heads {
     fn forward(self, q: &[f32], k: &[f32], v: &[f32]) -> Vec<f32> {
         let (Self { b, n, m, heads, d }, tasks, mut y) = (self, self.tasks(), unwritten(q.len()));
         let shared = Shared::new(&mut y);
+        let width = queries_per_panel(n, m.max(d));
         parallel::run(tasks, &|task| {
             let ([mut keys, mut values], [mut narrow, mut weights]) =
-                ([m * d; 2].map(Scratch::new), [d, m].map(Panel::new));
+                ([m * d; 2].map(Scratch::new), [d, m].map(|rows| Panel::new(rows, width)));
             for head in parallel::part(b * heads, tasks, task) {
                 let (k, v) = (self.compact(k, head, &mut keys), self.compact(v, head, &mut values));
                 let (q, start) = (self.view(q, head, n), self.offset(head, n, 0));
-                for rows in parallel::blocks(0..n, panel_width()) {
+                for rows in parallel::blocks(0..n, width) {
                     narrow.load(q.rows(rows.clone()));
                     weights.set_product(k, &narrow);
                     weights.softmax(self.scale());
@@ -92,15 +92,17 @@ impl Heads {
         let (Self { b, n, m, heads, d }, tasks) = (self, self.tasks());
         let mut gradients = [q.len(), k.len(), v.len()].map(unwritten);
         let [dq, dk, dv] = gradients.each_mut().map(|gradient| Shared::new(gradient));
+        let width = queries_per_panel(n, m.max(d));
         parallel::run(tasks, &|task| {
             let [mut keys, mut values, mut d_keys, mut d_values] = [m * d; 4].map(Scratch::new);
-            let [mut narrow, mut weights, mut gradient, mut expected] = [d, m, m, 1].map(Panel::new);
+            let [mut narrow, mut weights, mut gradient, mut expected] =
+                [d, m, m, 1].map(|rows| Panel::new(rows, width));
             for head in parallel::part(b * heads, tasks, task) {
                 // SAFETY: no other task has this head, and each view is used up before the next is made.
                 let output = |to, start, rows| unsafe { ViewMut::shared(to, start, rows, d, heads * d) };
                 let (k, v) = (self.compact(k, head, &mut keys), self.compact(v, head, &mut values));
                 let (q, dy, start) = (self.view(q, head, n), self.view(dy, head, n), self.offset(head, n, 0));
-                for rows in parallel::blocks(0..n, panel_width()) {
+                for rows in parallel::blocks(0..n, width) {
                     let (q, dy) = (q.rows(rows.clone()), dy.rows(rows.clone()));
                     narrow.load(q);
                     weights.set_product(k, &narrow);

@@ -2,9 +2,8 @@
 
 use burn::tensor::Tensor;
 
-use super::panel::Panel;
+use super::panel::{Panel, queries_per_panel};
 use crate::bridge::{Array, Call, operand};
-use crate::matrix::product::panel_width;
 use crate::matrix::{View, ViewMut};
 use crate::memory::unwritten;
 use crate::{parallel, plain};
@@ -48,11 +47,12 @@ impl Routing {
 
     fn forward(&self) -> Vec<f32> {
         let &Self { b, p, n, d, .. } = self;
+        let width = queries_per_panel(p, n.max(d));
         let mut y = unwritten(b * n * n);
         parallel::each(y.chunks_mut(n * n), |sample, y| {
             let [q, k, w] = self.sample(sample);
-            let [mut queries, mut routes, mut weighted, mut weights] = [d, n, n, 1].map(Panel::new);
-            for rows in parallel::blocks(0..p, panel_width()) {
+            let [mut queries, mut routes, mut weighted, mut weights] = [d, n, n, 1].map(|rows| Panel::new(rows, width));
+            for rows in parallel::blocks(0..p, width) {
                 queries.load(q.rows(rows.clone()));
                 weights.load(w.rows(rows.clone()));
                 routes.set_product(k, &queries);
@@ -67,14 +67,16 @@ impl Routing {
     /// With `T = A (dy + dyᵀ)`: `dw = Σ_i A T / 2` and `dA = w T`.
     fn backward(&self, dy: &[f32]) -> Vec<Option<Array>> {
         let &Self { b, p, n, d, .. } = self;
+        let width = queries_per_panel(p, n.max(d));
         let [mut dq, mut dk, mut dw] = [b * p * d, b * n * d, b * p].map(unwritten);
         let samples = dq.chunks_mut(p * d).zip(dk.chunks_mut(n * d)).zip(dw.chunks_mut(p)).zip(dy.chunks(n * n));
         parallel::each(samples, |sample, (((dq, dk), dw), dy)| {
             let [q, k, w] = self.sample(sample);
             let mut symmetric = Vec::with_capacity(n * n);
             (0..n).for_each(|i| symmetric.extend((0..n).map(|j| (dy[i * n + j] + dy[j * n + i]) / 2.0)));
-            let [mut queries, mut routes, mut half, mut d_logits, mut row] = [d, n, n, n, 1].map(Panel::new);
-            for rows in parallel::blocks(0..p, panel_width()) {
+            let [mut queries, mut routes, mut half, mut d_logits, mut row] =
+                [d, n, n, n, 1].map(|rows| Panel::new(rows, width));
+            for rows in parallel::blocks(0..p, width) {
                 let (q, count) = (q.rows(rows.clone()), rows.len());
                 queries.load(q);
                 routes.set_product(k, &queries);

@@ -126,7 +126,7 @@ fn tuned<const D: usize, const W: usize>(
 }
 
 /// The same layer with its output channels filled up to whole vectors, if Winograd convolution then suits it.
-/// Even three channels are faster that way, since a direct product would leave most lanes idle too.
+/// Even three channels lose nothing that way, since a direct product would leave most lanes idle too.
 fn widened(geometry: &Geometry) -> Option<Geometry> {
     let wide = Geometry { co: geometry.co.next_multiple_of(MAX_LANES), ..*geometry };
     winograd::suits(&wide).then_some(wide)

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::memory::{LINE, Scratch, Shared};
 use crate::simd::{Vector, dispatch, lanes, offsets};
-use product::{Even, Product, Row, panel_width};
+use product::{Even, Product, Row};
 
 /// The values from the first of a matrix to its last.
 #[inline]
@@ -67,8 +67,9 @@ impl<'a> View<'a> {
     }
 
     /// A copy in `space`, stored by rows that are `step` apart and filled up with zeros.
+    #[inline]
     pub(crate) fn staged(self, space: &mut [f32], step: usize) -> View<'_> {
-        if self.columns < step.min(self.columns.next_multiple_of(panel_width())) {
+        if self.columns < step {
             space[..self.rows * step].fill(0.0);
         }
         copy(self, ViewMut::new(space, self.rows, self.columns, step));
@@ -85,8 +86,12 @@ impl<'a> View<'a> {
             return self;
         }
         let step = padded_step(self.columns);
-        *space = None;
-        self.staged(space.insert(Scratch::new(self.rows * step)), step)
+        let space = space.insert(Scratch::new(self.rows * step));
+        if !self.columns.is_multiple_of(lanes()) {
+            return self.staged(space, step);
+        }
+        copy(self, ViewMut::new(space, self.rows, self.columns, step));
+        View::new(space, self.rows, self.columns, step)
     }
 }
 
@@ -115,6 +120,7 @@ impl<'a> ViewMut<'a> {
 }
 
 /// `to = from`
+#[inline]
 pub(crate) fn copy(from: View, to: ViewMut) {
     assert!(from.rows == to.rows && from.columns == to.columns);
     if from.column_step == 1 { dispatch!(copy_rows(from, to)) } else { dispatch!(copy_columns(from, to)) }
@@ -177,6 +183,7 @@ impl Onto<'_> {
 }
 
 /// `c = a b + onto`, where `b` is stored by rows that can be read to a whole number of vectors.
+#[inline]
 pub(crate) fn multiply(a: View, b: View, c: ViewMut, onto: Onto) {
     assert!(a.rows == c.rows && a.columns == b.rows && b.columns == c.columns && b.column_step == 1);
     let lanes = lanes();

@@ -1,8 +1,8 @@
 //! The register tile behind every matrix product and convolution.
 //!
-//! Burn's own product (the `gemm` crate) packs both operands and writes a whole matrix. This one reads its left operand
-//! in place through row offsets, so a convolution needs no patch matrix; it adds bias and residual on the way out; and
-//! it has no set-up cost for the thousands of small products in attention and Winograd convolution.
+//! Burn's own product (the `gemm` crate) is about as fast on large plain matrices, but takes only those. This one reads
+//! its left operand in place through row offsets, so a convolution needs no patch matrix; it adds bias and residual on
+//! the way out; and it has little set-up cost for the many small products in attention and Winograd convolution.
 
 use crate::simd::{Vector, dispatch, lanes};
 
@@ -178,7 +178,7 @@ impl Product<'_> {
 
 /// Computes the first panel of the rows from `first` to `end`, which are a whole number of tiles.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+#[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize>(
     product: &Product,
     layout: impl Layout,
@@ -223,7 +223,7 @@ unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize>(
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+#[allow(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 unsafe fn store<V: Vector, const ROWS: usize, const VECTORS: usize>(
     product: &Product,
     layout: impl Layout,

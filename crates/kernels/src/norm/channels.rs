@@ -18,7 +18,8 @@ pub(super) struct Affine<'a> {
     pub(super) activation: Activation,
 }
 
-/// Visits each vector of a block of pixels. `$start` runs once for each vector of channels, and `$end` after its pixels.
+/// Runs `$body` on the range `$at` of each vector, a block of pixels and a vector of channels at a time. `$start` and
+/// `$end` run before and after each of those.
 macro_rules! sweep {
     ($len:expr, $c:expr, |$channel:ident| { $($start:tt)* } |$at:ident| $body:block $($end:tt)*) => {
         for block in blocks(0..$len, BLOCK * $c) {

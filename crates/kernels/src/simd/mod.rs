@@ -124,9 +124,13 @@ macro_rules! dispatch {
         use $crate::simd::*;
         match *ISA {
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 => x86::with_avx512(#[inline(always)] || $kernel::<x86::Avx512 $($(, $constant)+)?>($($argument),*)),
+            Isa::Avx512 => {
+                x86::with_avx512(#[inline(always)] || $kernel::<x86::Avx512 $($(, $constant)+)?>($($argument),*))
+            }
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => x86::with_avx2(#[inline(always)] || $kernel::<x86::Avx2 $($(, $constant)+)?>($($argument),*)),
+            Isa::Avx2 => {
+                x86::with_avx2(#[inline(always)] || $kernel::<x86::Avx2 $($(, $constant)+)?>($($argument),*))
+            }
             Isa::Portable => $kernel::<portable::Portable $($(, $constant)+)?>($($argument),*),
         }
     }};

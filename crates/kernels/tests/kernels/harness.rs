@@ -96,10 +96,12 @@ impl Inputs {
     }
 }
 
-/// An operation on inputs of its own making. The flag chooses the tuned version over the plain one.
+/// An operation on inputs of its own making, giving a shape and values. The flag chooses tuned over plain.
+type Operation = dyn Fn(&mut Inputs, bool) -> (Vec<usize>, Tensor<1>) + Send + Sync;
+
 pub(crate) struct Case {
     pub(crate) name: String,
-    pub(crate) operation: Box<dyn Fn(&mut Inputs, bool) -> (Vec<usize>, Tensor<1>) + Send + Sync>,
+    pub(crate) operation: Box<Operation>,
 }
 
 /// `case!(|inputs| operation(arguments), "what to call it")`
@@ -108,7 +110,8 @@ macro_rules! case {
         Case {
             name: format!("{} {}", stringify!($operation), format!($($name)*)),
             operation: Box::new(move |$inputs, tuned| {
-                let operation = if tuned { factorflow_kernels::$operation } else { factorflow_kernels::plain::$operation };
+                use factorflow_kernels as kernels;
+                let operation = if tuned { kernels::$operation } else { kernels::plain::$operation };
                 let y = operation($($argument),*)$(.$field)?;
                 (y.dims().to_vec(), y.reshape([-1]))
             }),

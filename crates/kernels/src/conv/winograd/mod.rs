@@ -4,7 +4,7 @@
 //! backward pass is the adjoint of each step: `dU = Vᵀ dM` and `dV = dM Uᵀ`.
 //!
 //! Narrow layers transform their weights once, and each task takes some tiles through all the steps. In wide layers `U`
-//! would not fit in a cache, so tasks share the transformed tiles instead and each transforms its own weights piecemeal.
+//! would not fit in a cache, so tasks share the transformed tiles instead, and each transforms its weights piecemeal.
 
 mod planes;
 mod transform;
@@ -25,15 +25,15 @@ use transform::TILE;
 /// A layer is wide from this product of depth and output channels.
 const WIDE: usize = 128 * 128;
 /// Tiles that a task of a narrow layer transforms at a time, forward and backward.
-const FORWARD_TILES: usize = 24;
-const BACKWARD_TILES: usize = 32;
-/// The most partial weight gradients of a narrow layer.
+const FORWARD_TILES: usize = 36;
+const BACKWARD_TILES: usize = 64;
+/// The most partial weight gradients of a narrow layer, and the fewest tiles that repay one.
 const PARTS: usize = 32;
+const PART_TILES: usize = 32;
 /// Tiles that the tasks of a wide layer share at a time.
 const SHARED_TILES: usize = 64;
 /// Channels in each piece of the shared tiles.
 const PIECE: usize = 64;
-const OWN: usize = 16;
 
 /// Whether this is faster than direct convolution. The batch plays no part, so it cannot change a sample's result.
 pub(super) fn suits(geometry: &Geometry) -> bool {
@@ -81,7 +81,8 @@ pub(super) fn forward(geometry: &Geometry, x: &[f32], weight: &[f32], addends: A
     let shared = Shared::new(&mut y);
     if depth * co < WIDE {
         let u = transform_pieces(co, panel_width(), |channels| tiling.kernel(weight, 0..depth, channels, false));
-        let tasks = count.div_ceil(FORWARD_TILES).next_multiple_of(2).min(count);
+        let threads = rayon::current_num_threads().min(parallel::tasks(geometry.cost() / 4));
+        let tasks = count.div_ceil(FORWARD_TILES).next_multiple_of(threads).min(count.div_ceil(8));
         parallel::run(tasks, &|task| {
             let tiles = parallel::part(count, tasks, task);
             let m = times_panels(tiling, &tiling.input(x, tiles.clone(), 0..depth), tiles.len(), &u, co);
@@ -92,7 +93,7 @@ pub(super) fn forward(geometry: &Geometry, x: &[f32], weight: &[f32], addends: A
     }
     for tiles in blocks(0..count, SHARED_TILES) {
         let v = transform_pieces(depth, PIECE, |depth| tiling.input(x, tiles.clone(), depth));
-        parallel::each(blocks(0..co, OWN), |_, channels| {
+        parallel::each(blocks(0..co, panel_width()), |_, channels| {
             let u = |depth| tiling.kernel(weight, depth, channels.clone(), false);
             let m = pieces_times(&v, tiling.planes(tiles.len(), channels.len()), u);
             // SAFETY: no other task has these channels.
@@ -131,7 +132,7 @@ impl Backward<'_> {
             (tiling.geometry.batch, tiling.depth(), tiling.geometry.co, tiling.tiles_per_sample());
         let transposed = |depth| tiling.kernel(weight, depth, 0..co, true);
         let u = transform_pieces(if want_input { depth } else { 0 }, panel_width(), transposed);
-        let parts = (batch * per_sample / BACKWARD_TILES).clamp(1, batch.min(PARTS));
+        let parts = (batch * per_sample / PART_TILES).clamp(1, batch.min(PARTS));
         let mut partial = Scratch::new(parts * weight.len());
         let (sample_len, dx) = (dx.len() / batch, Shared::new(dx));
         parallel::each(partial.chunks_mut(weight.len()), |part, d_weight| {
@@ -174,7 +175,7 @@ impl Backward<'_> {
             let dm = transform_pieces(tiling.geometry.co, PIECE, |channels| {
                 tiling.output_gradient(dy, tiles.clone(), channels)
             });
-            parallel::each(blocks(0..tiling.depth(), OWN), |_, depth| {
+            parallel::each(blocks(0..tiling.depth(), panel_width()), |_, depth| {
                 if want_weight {
                     let v = tiling.input(x, tiles.clone(), depth.clone());
                     for (index, dm) in dm.iter().enumerate() {

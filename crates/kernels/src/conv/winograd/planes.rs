@@ -39,8 +39,8 @@ impl Planes {
         View::new(&self.values[point * self.plane..], self.rows, self.columns, self.step)
     }
 
-    /// At each point, sets or adds to `columns` the product of the two matrices that `operands` gives.
-    pub(super) fn multiply<'a>(&mut self, onto: Onto, operands: impl Fn(usize, &mut dyn FnMut(usize, View, View))) {
+    /// At each point, `operands` names products by their first column in that plane and their two matrices.
+    pub(super) fn multiply(&mut self, onto: Onto, operands: impl Fn(usize, &mut dyn FnMut(usize, View, View))) {
         for (point, plane) in self.values.chunks_mut(self.plane).enumerate() {
             operands(point, &mut |column, a, b| {
                 matrix::multiply(a, b, ViewMut::new(&mut plane[column..], self.rows, b.width(), self.step), onto);
@@ -254,8 +254,9 @@ macro_rules! into_planes {
         unsafe fn $name<V: Vector, const TAPS: usize>(from: &[f32], squares: &[Placed], planes: &mut Planes) {
             let buffers = Buffers { from: from.as_ptr(), to: planes.values.as_mut_ptr(), addend: None, bias: None };
             for Placed { row, column, square, channels } in squares {
+                let (from, to) = (square.clone(), planes.square(*row, *column));
                 // SAFETY: the caller vouches for the squares.
-                unsafe { transform::<V>(&const { $matrix }, buffers, square.clone(), planes.square(*row, *column), *channels) }
+                unsafe { transform::<V>(&const { $matrix }, buffers, from, to, *channels) }
             }
         }
     )*};
@@ -271,8 +272,9 @@ macro_rules! out_of_planes {
         #[inline(always)]
         unsafe fn $name<V: Vector, const TAPS: usize>(planes: &Planes, squares: &[Placed], buffers: Buffers) {
             for Placed { row, column, square, channels } in squares {
+                let (from, to) = (planes.square(*row, *column), square.clone());
                 // SAFETY: the caller vouches for the squares.
-                unsafe { transform::<V>(&const { $matrix }, buffers, planes.square(*row, *column), square.clone(), *channels) }
+                unsafe { transform::<V>(&const { $matrix }, buffers, from, to, *channels) }
             }
         }
     )*};

@@ -156,10 +156,11 @@ pub(super) struct Buffers {
     pub(super) bias: Option<*const f32>,
 }
 
-/// `to = matrix from matrixᵀ + bias + addend` for each channel. Places that do not exist read as zero and are not written.
+/// `to = matrix from matrixᵀ + bias + addend` for each channel. Missing places read as zero and are not written.
 ///
 /// # Safety
-/// `channels` must be a whole number of vectors and valid from each place that exists, with no other user of those in `to`.
+/// `channels` must be a whole number of vectors and valid from each place that exists. Nothing else may use
+/// the places in `to` meanwhile.
 #[inline(always)]
 pub(super) unsafe fn transform<V: Vector>(
     matrix: &Matrix,

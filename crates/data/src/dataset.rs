@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use crate::builtin::Builtin;
-use crate::error::Error;
+use crate::error::{At, Error};
 use crate::images::{Fitter, Picture};
-use crate::labels::{Index, read_labels, read_pairs};
+use crate::labels::{Index, is_table, read_labels, read_pairs};
 use crate::source::{self, Source};
 use crate::store::Store;
 use crate::{Cache, DataConfig, Labels, Progress, Shape, digest};
@@ -48,7 +48,7 @@ impl Dataset {
         if labels.is_some() || config.pairs.is_some() {
             let index = Index::new(dataset.rows, &dataset.names);
             if let Some(path) = labels {
-                dataset.labels = Some(read_labels(path, &index)?).into();
+                dataset.labels = read_labels(path, &index)?.into();
             }
             dataset.pairs = config.pairs.as_deref().map(|path| read_pairs(path, &index)).transpose()?;
         }
@@ -58,8 +58,8 @@ impl Dataset {
     /// The shape that [`Dataset::open`] would give. Reads only headers, and writes and downloads nothing.
     pub fn peek(config: &DataConfig, _cache: &Cache) -> Result<Shape, Error> {
         let source = Source::find(config)?;
-        for path in [&config.labels, &config.pairs].into_iter().flatten() {
-            std::fs::metadata(path).map_err(|cause| Error::Io { path: path.clone(), cause })?;
+        for path in config.labels.iter().filter(|path| is_table(path)).chain(&config.pairs) {
+            std::fs::metadata(path).at(path)?;
         }
         let standard = match source {
             Source::Builtin(builtin) => source::builtin_shape(&builtin, config.size),

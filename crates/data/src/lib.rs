@@ -24,6 +24,8 @@ mod shape;
 mod source;
 mod store;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use cache::Cache;
 pub use config::{DataConfig, Fit, Layout};

@@ -1,10 +1,12 @@
 //! Streaming from HDF5 files.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use half::f16;
 use hdf5_reader::{ByteOrder, Dataset, Datatype, H5Type, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem};
 
+use super::chunks::Tiling;
 use super::{Array, Block, Storage, Visitor};
 use crate::error::{Error, Result};
 
@@ -12,6 +14,8 @@ use crate::error::{Error, Result};
 const BLOCK_BYTES: usize = 256 << 20;
 /// The least that is read at a time, since each read walks the index of chunks.
 const SMALL_BLOCK_BYTES: usize = 16 << 20;
+/// Chunks of fewer rows than this do not repay working out their addresses.
+const DEEP: usize = 3;
 /// Groups that are searched for arrays. Links between groups can form cycles.
 const GROUPS: usize = 256;
 
@@ -45,25 +49,69 @@ pub(super) fn array(file: &Hdf5File, path: &Path, name: &str) -> Result<Array> {
     Ok(Array { path: path.to_owned(), name: name.to_owned(), shape, storage: Storage::Hdf5(Box::new(dataset)) })
 }
 
-/// Reads whole layers of chunks where memory allows, so that each chunk is inflated once.
 pub(super) fn blocks(array: &Array, dataset: &Dataset, each: Visitor) -> Result<()> {
-    let is_bytes = matches!(dataset.dtype(), Datatype::FixedPoint { size: 1, signed: false, .. });
-    // Other numbers are held twice: as stored, and widened.
-    let row_bytes = array.row_values() * if is_bytes { 1 } else { 16 };
+    match by_layers(array, dataset, each)? {
+        ControlFlow::Continue(done) => by_slices(array, dataset, done, each),
+        ControlFlow::Break(()) => Ok(()),
+    }
+}
+
+fn is_bytes(dataset: &Dataset) -> bool {
+    matches!(dataset.dtype(), Datatype::FixedPoint { size: 1, signed: false, .. })
+}
+
+fn unreadable(array: &Array) -> impl Fn(hdf5_reader::error::Error) -> Error + Copy {
+    |cause| array.invalid(format!("cannot be read ({cause}); save it again, plain or with gzip"))
+}
+
+/// The quick way, for as long as chunks are all there and in order. Goes on with the number of rows that it has read.
+fn by_layers(array: &Array, dataset: &Dataset, each: Visitor) -> Result<ControlFlow<(), usize>> {
+    let value_bytes = Number::element_size(dataset.dtype());
+    let tiling = dataset.chunks().and_then(|chunk| Tiling::new(&array.shape, &chunk, value_bytes));
+    let Some(tiling) = tiling.filter(|tiling| tiling.depth >= DEEP && tiling.layer_bytes() <= BLOCK_BYTES) else {
+        return Ok(ControlFlow::Continue(0));
+    };
+    // A chunk that cannot be read ends this, and is reported when its slice is read.
+    let mut chunks = dataset.iter_chunks().map_err(unreadable(array))?.map_while(Result::ok);
+    let (rows, step) = (array.shape[0], (SMALL_BLOCK_BYTES / 8 / array.row_values()).max(1));
+    for first in (0..rows).step_by(tiling.depth) {
+        let Some(layer) = tiling.layer(first, &mut chunks) else { return Ok(ControlFlow::Continue(first)) };
+        let depth = tiling.depth.min(rows - first);
+        for start in (0..depth).step_by(step) {
+            let bytes = layer.rows(start, step.min(depth - start));
+            let flow = if is_bytes(dataset) {
+                each(Block::Bytes(&bytes))?
+            } else {
+                let numbers =
+                    bytes.chunks_exact(value_bytes).map(|value| Ok(Number::from_bytes(value, dataset.dtype())?.0));
+                each(Block::Numbers(&numbers.collect::<Result<Vec<_>, _>>().map_err(unreadable(array))?))?
+            };
+            if flow.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+    }
+    Ok(ControlFlow::Continue(rows))
+}
+
+/// Reads from row `done` on, in whole layers of chunks where memory allows, so that each chunk is inflated once.
+fn by_slices(array: &Array, dataset: &Dataset, done: usize, each: Visitor) -> Result<()> {
+    // Numbers other than bytes are held twice: as stored, and widened.
+    let row_bytes = array.row_values() * if is_bytes(dataset) { 1 } else { 16 };
     let depth = dataset.chunks().and_then(|chunk| chunk.first().copied()).map_or(1, |rows| rows.max(1) as usize);
     let step = (SMALL_BLOCK_BYTES / row_bytes).next_multiple_of(depth).max(depth).min(BLOCK_BYTES / row_bytes).max(1);
-    let unreadable = |cause| array.invalid(format!("cannot be read ({cause}); save it again, plain or with gzip"));
     let rows = array.shape[0];
-    for first in (0..rows).step_by(step) {
+    for first in (done..rows).step_by(step) {
         let mut slice = SliceInfo::all(array.shape.len());
         slice.selections[0] = SliceInfoElem::Slice { start: first as u64, end: rows.min(first + step) as u64, step: 1 };
-        let flow = if is_bytes {
-            let bytes = dataset.read_slice_parallel::<u8>(&slice).map_err(unreadable)?;
+        let flow = if is_bytes(dataset) {
+            let bytes = dataset.read_slice_parallel::<u8>(&slice).map_err(unreadable(array))?;
             each(Block::Bytes(&bytes.into_raw_vec_and_offset().0))?
         } else {
-            let numbers =
-                dataset.read_slice_parallel::<Number>(&slice).map_err(unreadable)?.into_raw_vec_and_offset().0;
-            each(Block::Numbers(&numbers.into_iter().map(|number| number.0).collect::<Vec<_>>()))?
+            let numbers = dataset.read_slice_parallel::<Number>(&slice).map_err(unreadable(array))?;
+            each(Block::Numbers(
+                &numbers.into_raw_vec_and_offset().0.into_iter().map(|number| number.0).collect::<Vec<_>>(),
+            ))?
         };
         if flow.is_break() {
             break;

@@ -1,5 +1,6 @@
 //! Large arrays in `.npy`, `.npz` and HDF5 files, read a block of rows at a time.
 
+mod chunks;
 mod hdf5;
 mod images;
 mod numpy;

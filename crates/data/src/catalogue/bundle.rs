@@ -52,8 +52,9 @@ impl<'a> Bundle<'a> {
             let by_name = paths.iter().find(|path| file_name(path).eq_ignore_ascii_case(&file.name)).cloned();
             // A lone official file may have been renamed.
             let renamed = !is_folder && entry.files.len() == 1 && kind(from) == kind(Path::new(&file.name));
-            // The other files of a set lie beside the one given, or beside the folder that the first was unpacked to.
-            let beside = || Some(from.with_file_name(&file.name)).filter(|path| index > 0 && path.is_file());
+            // The rest of a set lies beside the file given, or beside the folder that the first file unpacks to.
+            let may_be_beside = entry.files.len() > 1 && (index > 0 || !is_folder);
+            let beside = || Some(from.with_file_name(&file.name)).filter(|path| may_be_beside && path.is_file());
             by_name.or_else(|| renamed.then(|| from.to_owned())).or_else(beside)
         };
         let official: Vec<_> =

@@ -45,7 +45,7 @@ pub(crate) struct Entry {
     pub(super) reader: Reader,
     pub(super) rows: usize,
     pub(crate) shape: Shape,
-    cut: Option<Cut>,
+    pub(super) cut: Option<Cut>,
     pub(super) factors: Vec<Factor>,
     pub(super) files: Vec<OfficialFile>,
 }
@@ -66,7 +66,7 @@ pub(super) enum Reader {
 /// The window that is kept of official images of one size.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Cut {
+pub(super) struct Cut {
     width: usize,
     height: usize,
     window: [usize; 4],

@@ -12,6 +12,8 @@ mod grids;
 mod importer;
 mod list;
 mod smallnorb;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 pub(crate) use index::Index;
 use ndarray::{Array2, ArrayView2};
 pub(crate) use pairs::read_pairs;
-pub(crate) use table::read_labels;
+pub(crate) use table::{is_table, read_labels};
 
 /// The factors of every row. They need not form a full grid.
 #[derive(Clone, Debug, PartialEq)]

@@ -18,9 +18,10 @@ const COUNTERS: [&str; 4] = ["index", "idx", "id", "row"];
 /// From this many lines on, a column that never repeats a value is not taken for a set of classes.
 const ENOUGH_LINES: usize = 10;
 
-pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Labels> {
-    if index.names.is_empty() || ["npy", "npz", "safetensors"].contains(&&*listing::extension(path)) {
-        return in_order(path, index);
+/// `None` for a table without factors, such as one of captions.
+pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> {
+    if index.names.is_empty() || !is_table(path) {
+        return in_order(path, index).map(Some);
     }
     let table = Table::read_expecting(path, &KEYS)?;
     let key = key_column(&table, index).ok_or_else(|| {
@@ -30,7 +31,8 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Labels> {
     })?;
     let columns: Vec<usize> = (0..table.width()).filter(|&column| column != key && is_factor(&table, column)).collect();
     if columns.is_empty() {
-        return Err(Error::invalid(path, "has no column of labels beside the file names; add one, or remove the file"));
+        tracing::warn!("{}: no column is a factor, so the data has no labels", path.display());
+        return Ok(None);
     }
     let FactorTable { names, values } = FactorTable::from_columns(&table, &columns)?;
 
@@ -71,7 +73,13 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Labels> {
         );
     }
     let places: Vec<usize> = found.into_iter().flatten().map(|(place, _)| place).collect();
-    Ok(Labels::new(names, values.select(Axis(0), &places)))
+    Ok(Some(Labels::new(names, values.select(Axis(0), &places))))
+}
+
+/// Whether `path` is neither an array file nor `FILE:NAME`, an array within one.
+pub(crate) fn is_table(path: &Path) -> bool {
+    let extension = listing::extension(path);
+    !["npy", "npz", "safetensors"].contains(&extension.split(':').next().unwrap_or_default())
 }
 
 /// The column that names the most files. A usual heading settles a tie.
@@ -112,8 +120,7 @@ fn in_order(path: &Path, index: &Index) -> Result<Labels> {
             format!("has labels for {} rows, but the data has {}", grouped(values.nrows()), grouped(index.rows));
         return Err(Error::invalid(path, problem));
     }
-    let is_table = !["npy", "npz", "safetensors"].contains(&&*listing::extension(path)) && path.is_file();
-    let order = if is_table { numbered_order(&Table::read(path)?, index)? } else { None };
+    let order = if is_table(path) { numbered_order(&Table::read(path)?, index)? } else { None };
     Ok(Labels::new(names, order.map(|places| values.select(Axis(0), &places)).unwrap_or(values)))
 }
 

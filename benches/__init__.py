@@ -1,0 +1,1 @@
+"""Benchmarks, and the PyTorch baseline that factorflow is checked and timed against."""

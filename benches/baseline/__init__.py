@@ -1,0 +1,1 @@
+"""factorflow's networks in PyTorch. Maps are `[batch, channels, height, width]`; names are factorflow's."""

@@ -1,0 +1,141 @@
+"""An experiment's settings, as `factorflow train --dry-run` resolves them.
+
+No value has a default here. A key of a network or a loss that the baseline does not know is an error.
+"""
+
+import subprocess
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+IMAGE_CHANNELS = 3
+
+
+@dataclass(frozen=True)
+class AutoencoderConfig:
+    kind: str
+    widths: list[int]
+    blocks: int
+    channels: int
+    codes: int
+    groups: int
+    noise: float
+    steps: int
+    batch: int
+    learning_rate: float
+    seed: int
+
+    @property
+    def halvings(self) -> int:
+        return len(self.widths) - (self.kind == "vq")
+
+    @property
+    def depth(self) -> int:
+        """Channels of the latent."""
+        return IMAGE_CHANNELS if self.kind == "pooled" else self.channels
+
+
+@dataclass(frozen=True)
+class EncoderConfig:
+    stem: int
+    widths: list[int]
+    hidden: list[int]
+
+
+@dataclass(frozen=True)
+class UnetConfig:
+    width: int
+    multipliers: list[int]
+    blocks: int
+    attention: list[int]
+    middle: bool
+    heads: int
+    self_attention: bool
+    feed_forward: int
+    groups: int
+    dropout: float
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    units: int
+    token_hidden: list[int]
+    token_width: int
+    routing_width: int
+    encoder: EncoderConfig
+    unet: UnetConfig
+
+
+@dataclass(frozen=True)
+class TimeConfig:
+    shift: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    flow: float
+    orthogonality: float
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """The keys of `[train]` that decide what a step computes."""
+
+    batch: int
+    learning_rate: float
+    warmup: int
+    betas: list[float]
+    weight_decay: float
+    clip: float
+    ema: float
+
+
+@dataclass(frozen=True)
+class Config:
+    image_size: int
+    autoencoder: AutoencoderConfig
+    model: ModelConfig
+    time: TimeConfig
+    loss: LossConfig
+    train: TrainConfig
+    solver_steps: int
+
+    @property
+    def latent(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        side = self.image_size >> self.autoencoder.halvings
+        return self.autoencoder.depth, side, side
+
+    @property
+    def first_stage_train(self) -> TrainConfig:
+        """The first stage has no weight decay and no moving average."""
+        stage = self.autoencoder
+        warmup = min(stage.steps // 20, 500)
+        return TrainConfig(stage.batch, stage.learning_rate, warmup, [0.9, 0.99], weight_decay=0.0, clip=1.0, ema=0.0)
+
+
+def parse(text: str) -> Config:
+    tables = tomllib.loads(text)
+    model = tables["model"]
+    model |= {"encoder": EncoderConfig(**model["encoder"]), "unet": UnetConfig(**model["unet"])}
+    return Config(
+        image_size=tables["data"]["size"],
+        autoencoder=AutoencoderConfig(**tables["autoencoder"]),
+        model=ModelConfig(**model),
+        time=TimeConfig(**tables["time"]),
+        loss=LossConfig(**tables["loss"]),
+        train=TrainConfig(**{field.name: tables["train"][field.name] for field in fields(TrainConfig)}),
+        solver_steps=tables["sample"]["steps"],
+    )
+
+
+def set_flags(overrides: Sequence[str]) -> list[str]:
+    return [word for override in overrides for word in ("--set", override)]
+
+
+def resolve(binary: Path, experiment: str, overrides: Sequence[str]) -> str:
+    """The whole config as TOML. Built-in colour images stand in for its data, which need not be at hand."""
+    command = [str(binary), "train", experiment, "--dry-run", *set_flags([*overrides, "data.source=rooms"])]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

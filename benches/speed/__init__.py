@@ -1,0 +1,1 @@
+"""Times factorflow beside PyTorch. The command is `python -m benches.speed`."""

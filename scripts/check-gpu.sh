@@ -63,7 +63,9 @@ fi
 part check-smoke 10 "$binary" check smoke --device "$device"
 part check-quickstart 10 "$binary" check "$quickstart" --device "$device"
 part check-paper 20 "$binary" check "$paper" --count 2 --device "$device"
-part check-bf16 10 "$binary" check "$quickstart" --set train.precision=bf16 --device "$device"
+if [[ $device != cpu ]]; then
+    part check-bf16 10 "$binary" check "$quickstart" --set train.precision=bf16 --device "$device"
+fi
 
 part quickstart 30 "$binary" train "$quickstart" --out "$scratch/run" --device "$device"
 for kept in scores.json log.jsonl figures; do

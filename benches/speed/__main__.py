@@ -98,7 +98,7 @@ def output(*command: str | Path) -> str:
     return subprocess.run(command, check=True, cwd=ROOT, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
-def report(results: dict[str, Result], args: argparse.Namespace, folder: Path) -> None:
+def report(results: dict[str, Result], args: argparse.Namespace, folder: Path, load: float) -> None:
     paper = results.get("paper")
     counted = [Setup(paper.row, args.device, folder / "paper").config] if paper else []
     facts = json.loads(output(sys.executable, "-m", "benches.speed.machine", args.device, *counted))
@@ -106,6 +106,7 @@ def report(results: dict[str, Result], args: argparse.Namespace, folder: Path) -
     if args.device == "cuda":
         print(table.CUDA_LEGEND)
     print(f"\n{facts['machine']}, threads: {args.threads}. {output(args.binary, '--version')}, {facts['versions']}.")
+    print(f"The load average at the start was {load:.1f}. Other work on these cores makes the ratios meaningless.")
     print(f"The float32 matrix product (`torch.mm`) peaks at {facts['peak_flops'] / 1e9:,.0f} GFLOP/s.")
     if paper:
         print(table.share_of_peak(paper, facts["step_flops"], facts["peak_flops"]))
@@ -116,7 +117,7 @@ def main() -> None:
     args = arguments()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     os.environ.update(dict.fromkeys(["RAYON_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(args.threads)))
-    results, failures = {}, []
+    results, failures, load = {}, [], os.getloadavg()[0]
     with tempfile.TemporaryDirectory() as folder:
         for name in dict.fromkeys(args.rows):
             try:
@@ -124,7 +125,7 @@ def main() -> None:
             except (Failure, subprocess.CalledProcessError) as failure:
                 failures.append(f"the row {name} failed: {failure}")
         if results:
-            report(results, args, Path(folder))
+            report(results, args, Path(folder), load)
     if failures:
         sys.exit("\n".join(failures))
 

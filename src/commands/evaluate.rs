@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use factorflow_core::{
-    Error, Model, Representation,
-    score::{Report, Request, Score, score_codes, score_model},
+    Error, FeatureModel, Model, Representation,
+    score::{Report, Request, Score, score_codes, score_features, score_model},
 };
-use factorflow_data::{Cache, Dataset, read_codes, read_factors_for};
+use factorflow_data::{Cache, Dataset, read_codes, read_factors_for, read_features};
 use factorflow_metrics::{Factors, Input, Metric};
 
 use crate::{
+    Usage,
     console::Console,
     figures::{score_tables, write_heat_map},
     flags::{COUNTS, ModelFlags, SolverFlags, within},
@@ -18,7 +19,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("subject").required(true).args(["run", "codes"])))]
+#[command(group(clap::ArgGroup::new("subject").required(true).args(["run", "codes", "features"])))]
 pub(crate) struct Args {
     /// A run folder, or one checkpoint folder inside it
     run: Option<PathBuf>,
@@ -28,6 +29,10 @@ pub(crate) struct Args {
     /// The true factors of the same rows, [n, factors]
     #[arg(long, value_name = "FILE", requires = "codes")]
     factors: Option<PathBuf>,
+    /// Two files of image features, [n, d] each, for frechet and kid
+    #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
+    #[arg(conflicts_with_all = ["factors", "data", "representation", "split", "count", "plot"])]
+    features: Option<Vec<PathBuf>>,
     /// Scores such as dci,mig, or `all` [default: for a run its evaluate.metrics or factor_vae,dci,mig; for codes all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = scores)]
     metrics: Vec<Vec<Score>>,
@@ -43,6 +48,9 @@ pub(crate) struct Args {
     /// Images to generate for a score, and for swap for each factor
     #[arg(long, value_name = "N", value_parser = within(COUNTS), requires = "run")]
     count: Option<usize>,
+    /// For frechet, kid and fid: a .safetensors file of ResNet-18 or of the FID Inception [default: resnet18.a1_in1k]
+    #[arg(long, conflicts_with_all = ["codes", "features"])]
+    model: Option<FeatureModel>,
     /// The seed of every draw
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -71,9 +79,10 @@ fn split(text: &str) -> Result<(usize, usize), &'static str> {
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         self.plot.iter().try_for_each(|plot| require_ending(plot, "png"))?;
-        let report = match (&self.run, &self.codes, &self.factors) {
+        let report = match (&self.run, &self.codes, &self.factors, self.features.as_deref()) {
             (Some(run), ..) => self.score_run(run, console)?,
-            (_, Some(codes), Some(factors)) => self.score_files(codes, factors)?,
+            (_, Some(codes), Some(factors), _) => self.score_files(codes, factors)?,
+            (.., Some([a, b])) => self.score_feature_files(a, b)?,
             _ => unreachable!("the parser requires a subject"),
         };
         console.print(if self.json { report.to_json() } else { score_tables(&report) })?;
@@ -95,13 +104,22 @@ impl Args {
         };
         (request.representation, request.split) = (self.representation, self.split);
         (request.seed, request.count) = (self.seed, self.count);
+        // A distance that only `all` brought in is not worth a download.
+        let by_name = self.metrics.iter().any(|scores| matches!(scores[..], [score] if score.is_distance()));
+        (request.feature_model, request.no_default_feature_model) = (self.model.clone(), !named.is_empty() && !by_name);
         request
     }
 
     fn score_run(&self, run: &Path, console: &Console) -> Result<Report> {
         let model = self.weights.open(run)?;
         let dataset = model.dataset(self.data.as_deref(), &Cache::locate()?, console)?;
-        let mut request = self.request(default_scores(&model, &dataset));
+        let mut default = default_scores(&model, &dataset);
+        if self.model.is_some() && !default.iter().any(|score| score.is_distance()) {
+            default.extend([Score::Frechet, Score::Kid, Score::Fid]);
+        }
+        let mut request = self.request(default);
+        let unused = self.model.is_some() && !request.scores.iter().any(|score| score.is_distance());
+        ensure!(!unused, Usage("--model has nothing to do: add frechet, kid or fid to --metrics".to_owned()));
         request.sampler = Some(self.solver.sampler(&model)?);
         let report = score_model(&model, &dataset, &request, console)?;
         // A run that cannot be written to can still be scored.
@@ -117,15 +135,24 @@ impl Args {
         let factors =
             Factors::new(table.values.view(), table.names).with_context(|| factors_path.display().to_string())?;
         let request = self.request(Metric::ALL.iter().copied().map(Score::Codes).collect());
-        score_codes(&codes, &factors, &request).map_err(|error| {
-            let files = match if let Error::Metrics(error) = &error { error.input() } else { None } {
-                Some(Input::Codes) => codes_path.display().to_string(),
-                Some(Input::Factors) => factors_path.display().to_string(),
-                _ => format!("{} and {}", codes_path.display(), factors_path.display()),
-            };
-            anyhow::Error::new(error).context(files)
-        })
+        score_codes(&codes, &factors, &request).map_err(|error| naming_files(error, codes_path, factors_path))
     }
+
+    fn score_feature_files(&self, a: &Path, b: &Path) -> Result<Report> {
+        let request = self.request(vec![Score::Frechet, Score::Kid]);
+        score_features(read_features(a)?.view(), read_features(b)?.view(), &request)
+            .map_err(|error| naming_files(error, a, b))
+    }
+}
+
+/// Puts the file at fault before an error, or else both.
+fn naming_files(error: Error, first: &Path, second: &Path) -> anyhow::Error {
+    let files = match if let Error::Metrics(error) = &error { error.input() } else { None } {
+        Some(Input::Codes | Input::FirstFeatures) => first.display().to_string(),
+        Some(Input::Factors | Input::SecondFeatures) => second.display().to_string(),
+        _ => format!("{} and {}", first.display(), second.display()),
+    };
+    anyhow::Error::new(error).context(files)
 }
 
 /// The config's scores, or the flow paper's; without labels, also the one that needs none.

@@ -6,6 +6,7 @@ mod data;
 mod encode;
 mod evaluate;
 mod export;
+mod features;
 mod presets;
 mod sample;
 mod swap;
@@ -30,8 +31,10 @@ pub(crate) enum Command {
     Encode(encode::Args),
     /// Copy a run without its optimiser state and old checkpoints, for sharing
     Export(export::Args),
-    /// Score a run, or codes from any model
+    /// Score a run, or codes or image features from any model
     Evaluate(evaluate::Args),
+    /// Write a pretrained network's features of a dataset's images as a .npy file
+    Features(features::Args),
     /// List, fetch, import and preview datasets
     #[command(subcommand)]
     Data(data::Args),
@@ -53,6 +56,7 @@ impl Command {
             Self::Encode(args) => args.run(console),
             Self::Export(args) => args.run(console),
             Self::Evaluate(args) => args.run(console),
+            Self::Features(args) => args.run(console),
             Self::Data(args) => args.run(console),
             Self::Check(args) => args.run(console),
             Self::Presets(args) => args.run(console),

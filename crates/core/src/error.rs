@@ -64,6 +64,13 @@ pub enum Error {
     #[error("{name}: {reason}")]
     UnsuitableData { name: String, reason: String },
 
+    #[error(
+        "cannot take {} as a feature network: {reason}. Give --model resnet18.a1_in1k, or a safetensors file of \
+         ResNet-18 or of the FID Inception (see docs/features.md)",
+        path.display()
+    )]
+    FeatureModel { path: PathBuf, reason: String },
+
     #[error("stopped by a signal. The state is saved: repeat the command to carry on")]
     Stopped,
 

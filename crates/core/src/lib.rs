@@ -7,6 +7,7 @@ mod autoencoder;
 mod config;
 mod device;
 mod error;
+mod features;
 mod files;
 mod method;
 mod model;
@@ -25,6 +26,7 @@ pub use self::{
     config::{Config, Preset},
     device::{Device, DeviceName},
     error::Error,
+    features::{FeatureModel, FeatureNetwork},
     files::{Partial, write_atomically},
     model::{Model, WeightSet},
     random::{random_pair, random_row},

@@ -1,6 +1,7 @@
 //! Scoring a run, or arrays from anywhere.
 
 mod arrays;
+mod distances;
 mod generated;
 mod matches;
 mod model;
@@ -12,11 +13,12 @@ use factorflow_metrics::Metric;
 
 pub use self::{
     arrays::score_codes,
+    distances::score_features,
     matches::Matches,
     model::{is_scored, score_model},
     report::{Matrix, Report},
 };
-use crate::{Representation, Sampler};
+use crate::{FeatureModel, Representation, Sampler};
 
 /// What `--metrics` can name.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -41,6 +43,11 @@ impl Score {
     pub fn all() -> Vec<Self> {
         let generated = [Self::Swap, Self::Reconstruction, Self::Frechet, Self::Kid, Self::Fid];
         Metric::ALL.iter().copied().map(Self::Codes).chain(generated).collect()
+    }
+
+    /// Whether it compares features of images, and so needs a feature network.
+    pub fn is_distance(self) -> bool {
+        matches!(self, Self::Frechet | Self::Kid | Self::Fid)
     }
 
     /// The part of its keys before the dot.
@@ -84,4 +91,8 @@ pub struct Request {
     pub count: Option<usize>,
     /// How to generate them.
     pub sampler: Option<Sampler>,
+    /// The network whose features the distances compare.
+    pub feature_model: Option<FeatureModel>,
+    /// Without a `feature_model`, leave the distances out instead of fetching the default one.
+    pub no_default_feature_model: bool,
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{
     Matches, Report, Request, Score,
     arrays::{IMPORTANCE, add_scores, column_names},
+    distances::Distances,
     generated::Generator,
     matches::{NO_LABELS, factors_of},
 };
@@ -26,6 +27,8 @@ pub fn score_model(
     if request.scores.iter().any(|score| !matches!(score, Score::Codes(_))) {
         report.record("sampler", sampler);
     }
+    // First, so that unusable weights are refused before any long work.
+    let distances = Distances::prepare(&mut report, request, &model.device, progress)?;
 
     let labelled = request.scores.iter().filter(|score| matches!(score, Score::Codes(_) | Score::Swap));
     match factors_of(dataset)? {
@@ -36,6 +39,9 @@ pub fn score_model(
     }
     if request.scores.contains(&Score::Reconstruction) {
         generator.reconstruction(&mut report)?;
+    }
+    if let Some(distances) = distances {
+        distances.score(&mut report, &generator)?;
     }
 
     let json = report.to_json() + "\n";

@@ -2,6 +2,7 @@
 
 mod data;
 mod evaluate;
+mod features;
 mod generate;
 #[cfg(unix)]
 mod interrupt;

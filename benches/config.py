@@ -23,17 +23,13 @@ class AutoencoderConfig:
     noise: float
     steps: int
     batch: int
+    optimizer: str
     learning_rate: float
     seed: int
 
     @property
     def halvings(self) -> int:
         return len(self.widths) - (self.kind == "vq")
-
-    @property
-    def depth(self) -> int:
-        """Channels of the latent."""
-        return IMAGE_CHANNELS if self.kind == "pooled" else self.channels
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,7 @@ class EncoderConfig:
 @dataclass(frozen=True)
 class UnetConfig:
     width: int
+    positions: bool
     multipliers: list[int]
     blocks: int
     attention: list[int]
@@ -63,6 +60,7 @@ class ModelConfig:
     token_hidden: list[int]
     token_width: int
     routing_width: int
+    precondition: float
     encoder: EncoderConfig
     unet: UnetConfig
 
@@ -84,6 +82,7 @@ class TrainConfig:
     """The keys of `[train]` that decide what a step computes."""
 
     batch: int
+    optimizer: str
     learning_rate: float
     warmup: int
     betas: list[float]
@@ -106,14 +105,14 @@ class Config:
     def latent(self) -> tuple[int, int, int]:
         """Channels, height and width."""
         side = self.image_size >> self.autoencoder.halvings
-        return self.autoencoder.depth, side, side
+        return self.autoencoder.channels, side, side
 
     @property
     def first_stage_train(self) -> TrainConfig:
         """The first stage has no weight decay and no moving average."""
         stage = self.autoencoder
         warmup = min(stage.steps // 20, 500)
-        return TrainConfig(stage.batch, stage.learning_rate, warmup, [0.9, 0.99], weight_decay=0.0, clip=1.0, ema=0.0)
+        return TrainConfig(stage.batch, stage.optimizer, stage.learning_rate, warmup, [0.9, 0.99], weight_decay=0.0, clip=1.0, ema=0.0)
 
 
 def parse(text: str) -> Config:

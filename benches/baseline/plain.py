@@ -1,4 +1,4 @@
-"""The small convolutional autoencoder, whose encoder is either learned or an average over pixels."""
+"""The small convolutional autoencoder."""
 
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ class Encoder(nn.Module):
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__()
         self.down = nn.ModuleList(halving(*pair) for pair in pairwise([IMAGE_CHANNELS, *config.widths]))
-        self.out = nn.Conv2d(config.widths[-1], config.depth, 1)
+        self.out = nn.Conv2d(config.widths[-1], config.channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         for conv in self.down:
@@ -33,7 +33,7 @@ class Block(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__()
-        self.stem = conv3(config.depth, config.widths[-1])
+        self.stem = conv3(config.channels, config.widths[-1])
         self.blocks = nn.Sequential(*(Block(config.widths[-1]) for _ in range(config.blocks)))
         self.up = nn.ModuleList(SubPixel(*pair) for pair in pairwise([*reversed(config.widths), IMAGE_CHANNELS]))
 
@@ -47,7 +47,7 @@ class Decoder(nn.Module):
 class Plain(nn.Module):
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__()
-        self.encoder = nn.AvgPool2d(2**config.halvings) if config.kind == "pooled" else Encoder(config)
+        self.encoder = Encoder(config)
         self.decoder = Decoder(config)
         self.noise = config.noise
         self.loss_weights = {"reconstruction": 1.0}

@@ -1,4 +1,4 @@
-"""One training step: forward, backward, clipping, AdamW and the moving average."""
+"""One training step: forward, backward, clipping, the optimiser and the moving average."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from benches.baseline.muon import Muon, hidden_matrices
 from benches.config import TrainConfig
 
 
@@ -20,9 +21,12 @@ class Trainer:
         self.network, self.loss_weights, self.config = network, loss_weights, config
         self.parameters = list(network.parameters())
         betas = (config.betas[0], config.betas[1])
+        matrices = hidden_matrices(network) if config.optimizer == "muon" else []
+        others = [parameter for parameter in self.parameters if all(parameter is not matrix for matrix in matrices)]
         self.optimiser = torch.optim.AdamW(
-            self.parameters, config.learning_rate, betas, weight_decay=config.weight_decay, fused=True
+            others, config.learning_rate, betas, weight_decay=config.weight_decay, fused=True
         )
+        self.muon = Muon(matrices, config.weight_decay) if matrices else None
         self.state = [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
         self.average = [tensor.clone() for tensor in self.state] if config.ema else []
         self.steps = 0
@@ -34,9 +38,13 @@ class Trainer:
         loss.backward()
         if config.clip:
             nn.utils.clip_grad_norm_(self.parameters, config.clip, foreach=True)
-        self.optimiser.param_groups[0]["lr"] = config.learning_rate * min(1, self.steps / max(config.warmup, 1))
+        rate = config.learning_rate * min(1, self.steps / max(config.warmup, 1))
+        self.optimiser.param_groups[0]["lr"] = rate
         self.optimiser.step()
-        self.optimiser.zero_grad()
+        if self.muon:
+            self.muon.step(rate)
+        for parameter in self.parameters:
+            parameter.grad = None
         if self.average:
             decay = min(config.ema, (1 + self.steps) / (10 + self.steps))
             get_ema_multi_avg_fn(decay)(self.average, self.state, None)

@@ -21,16 +21,29 @@ class Block(NamedTuple):
     """Whether it first takes a skip connection."""
 
 
+class Positions(nn.Module):
+    """Adds a learned vector at each position."""
+
+    def __init__(self, channels: int, height: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(height, width, channels).uniform_(-1, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight.permute(2, 0, 1)
+
+
 class Unet(nn.Module):
     frequencies: Tensor
 
-    def __init__(self, config: UnetConfig, channels: int, token_width: int) -> None:
+    def __init__(self, config: UnetConfig, latent: tuple[int, int, int], token_width: int) -> None:
         super().__init__()
+        channels = latent[0]
         half, time_width = config.width // 2, 4 * config.width
         frequencies = 10_000 ** (-torch.arange(half, dtype=torch.float64) / half)
         self.register_buffer("frequencies", frequencies, persistent=False)
         self.time = nn.ModuleList([nn.Linear(config.width, time_width), nn.Linear(time_width, time_width)])
         self.stem = conv3(channels, config.width)
+        self.positions = Positions(config.width, *latent[1:]) if config.positions else nn.Identity()
         self.residuals, self.transformers = nn.ModuleList(), nn.ModuleList()
         width = config.width
 
@@ -75,7 +88,7 @@ class Unet(nn.Module):
             index = block.transformer
             return h if index is None else self.transformers[index](h, condition[index])
 
-        h = self.stem(z)
+        h = self.positions(self.stem(z))
         skips = [h]
         for block in self.down:
             h = apply(block, h)

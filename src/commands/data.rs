@@ -84,19 +84,12 @@ fn list(cache: &Cache) -> String {
                 .join("; "),
             (None, _) => "not here".to_owned(),
         };
-        vec![listing.name.clone(), HumanCount(listing.rows as u64).to_string(), shape(listing.shape), state]
+        vec![listing.name.clone(), HumanCount(listing.rows as u64).to_string(), listing.shape.to_string(), state]
     };
     let table = text_table(&["dataset", "rows", "shape", "state"], &listings.iter().map(row).collect::<Vec<_>>());
     let terms = listings.iter().filter(|listing| listing.home.is_some());
     let terms: String = terms.map(|listing| format!("{}: {}\n", listing.name, listing.terms)).collect();
     format!("{table}\n{terms}\ncache: {}", cache.root().display())
-}
-
-fn shape(shape: Shape) -> String {
-    match shape {
-        Shape::Image { height, width, channels } => format!("{height}x{width}x{channels}"),
-        Shape::Mesh { vertices } => format!("{vertices} vertices"),
-    }
 }
 
 /// Count, shape and factors, a line each.
@@ -105,8 +98,7 @@ fn describe(dataset: &Dataset) -> String {
         let levels = labels.names().iter().zip(labels.levels()).map(|(name, levels)| format!("{name} ({levels})"));
         levels.collect::<Vec<_>>().join(", ")
     });
-    let heading =
-        format!("{}: {} rows of {}", dataset.name(), HumanCount(dataset.len() as u64), shape(dataset.shape()));
+    let heading = format!("{}: {} rows of {}", dataset.name(), HumanCount(dataset.len() as u64), dataset.shape());
     [&[heading, format!("factors: {factors}")], dataset.caveats()].concat().join("\n")
 }
 

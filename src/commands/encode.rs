@@ -38,7 +38,7 @@ impl Args {
         let encoded = Encoded::new(&model, &dataset, console)?;
         tracing::info!("encoded {} images in {:.3} s", dataset.len(), clock.elapsed().as_secs_f64());
         match self.representation {
-            Some(representation) => write_npy(encoded.represent(representation).view().into_dyn(), &self.out)?,
+            Some(representation) => write_npy(encoded.represent(representation)?.view().into_dyn(), &self.out)?,
             None => write_npy(encoded.codes().into_dyn(), &self.out)?,
         }
         console.print(self.out.display())

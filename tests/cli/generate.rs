@@ -9,7 +9,7 @@ fn conditioned() -> Scratch {
     let scratch = Scratch::with_shapes();
     scratch.ok(&train(
         "run",
-        "--set train.steps=150 --set train.save_every=150 --set autoencoder.kind=pooled --set model.unet.attention=1",
+        "--set train.steps=150 --set train.save_every=150 --set autoencoder.kind=plain --set autoencoder.widths=8 --set autoencoder.steps=200 --set model.unet.attention=1",
     ));
     scratch
 }

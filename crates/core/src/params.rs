@@ -31,11 +31,28 @@ pub(crate) struct Entry {
     pub(crate) name: String,
     pub(crate) shape: Vec<usize>,
     pub(crate) init: Init,
-    /// False for statistics, which the optimiser leaves alone.
-    pub(crate) learned: bool,
+    pub(crate) role: Role,
+}
+
+/// What an optimiser needs to know of a tensor.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Role {
+    /// Not learned.
+    Statistic,
+    /// A hidden layer's weight: a matrix whose columns are its last axis, and whose sides are both 16 or more.
+    Matrix,
+    Other,
 }
 
 impl Entry {
+    pub(crate) fn learned(&self) -> bool {
+        self.role != Role::Statistic
+    }
+
+    pub(crate) fn columns(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
     }
@@ -49,12 +66,12 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn scope(&mut self, name: &str) -> Scope<'_> {
-        Scope { layout: self, prefix: name.to_owned() }
+        Scope { layout: self, prefix: name.to_owned(), embedding: false }
     }
 
     /// The number of learned values whose names start with `prefix`.
     pub(crate) fn count(&self, prefix: &str) -> usize {
-        self.entries.iter().filter(|entry| entry.learned && entry.name.starts_with(prefix)).map(Entry::len).sum()
+        self.entries.iter().filter(|entry| entry.learned() && entry.name.starts_with(prefix)).map(Entry::len).sum()
     }
 
     /// Fresh weights. Each tensor depends only on the seed and its own name.
@@ -74,25 +91,33 @@ impl Layout {
 pub(crate) struct Scope<'a> {
     layout: &'a mut Layout,
     prefix: String,
+    embedding: bool,
 }
 
 impl Scope<'_> {
     pub(crate) fn sub(&mut self, name: impl std::fmt::Display) -> Scope<'_> {
-        Scope { layout: self.layout, prefix: format!("{}.{name}", self.prefix) }
+        Scope { layout: self.layout, prefix: format!("{}.{name}", self.prefix), embedding: self.embedding }
+    }
+
+    /// Marks what is added here as embedding something, such as a time, and so not as a hidden layer.
+    pub(crate) fn embedding(self) -> Self {
+        Self { embedding: true, ..self }
     }
 
     pub(crate) fn param<const D: usize>(&mut self, name: &str, shape: [usize; D], init: Init) -> Param<D> {
-        self.add(name, shape, init, true)
+        let sides = [shape[..D - 1].iter().product(), shape[D - 1]];
+        let matrix = !self.embedding && sides.iter().all(|&side| side >= 16);
+        self.add(name, shape, init, if matrix { Role::Matrix } else { Role::Other })
     }
 
     pub(crate) fn statistic(&mut self, name: &str, len: usize, init: Init) -> Param<1> {
-        self.add(name, [len], init, false)
+        self.add(name, [len], init, Role::Statistic)
     }
 
-    fn add<const D: usize>(&mut self, name: &str, shape: [usize; D], init: Init, learned: bool) -> Param<D> {
+    fn add<const D: usize>(&mut self, name: &str, shape: [usize; D], init: Init, role: Role) -> Param<D> {
         let index = self.layout.entries.len();
         let name = format!("{}.{name}", self.prefix);
-        self.layout.entries.push(Entry { name, shape: shape.to_vec(), init, learned });
+        self.layout.entries.push(Entry { name, shape: shape.to_vec(), init, role });
         Param { index, shape }
     }
 }

@@ -37,13 +37,14 @@ impl Representation {
     }
 
     /// Applies it to `[n, units, width]`. Scalars are taken as they are, so they have to be what is given.
-    pub(crate) fn of(self, units: ArrayView3<f32>) -> Array2<f32> {
+    pub(crate) fn of(self, units: ArrayView3<f32>) -> Result<Array2<f32>, Error> {
         let how = match self {
             Self::Pca => metrics::Representation::Pca,
             Self::Sum => metrics::Representation::Sum,
             Self::Scalars | Self::Flat => metrics::Representation::Flat,
         };
-        metrics::represent(units, how)
+        how.check(units.dim().1, units.dim().2)?;
+        Ok(metrics::represent(units, how))
     }
 }
 
@@ -90,7 +91,7 @@ impl Encoded {
     }
 
     /// `[n, d]`
-    pub fn represent(&self, representation: Representation) -> Array2<f32> {
+    pub fn represent(&self, representation: Representation) -> Result<Array2<f32>, Error> {
         representation.of(if representation == Representation::Scalars { self.scalars.view() } else { self.codes() })
     }
 }

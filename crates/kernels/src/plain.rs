@@ -212,3 +212,31 @@ pub fn adamw(slots: Vec<Slot>, gradients: Vec<Tensor<1>>, gradient_scale: Tensor
     };
     slots.into_iter().zip(gradients).map(update).collect()
 }
+
+/// See [`crate::muon()`]. The rounds act on the matrix itself, which bears the rounding of a GPU's products better.
+pub fn muon(
+    slots: Vec<Slot>,
+    gradients: Vec<Tensor<1>>,
+    columns: &[usize],
+    gradient_scale: Tensor<1>,
+    settings: AdamW,
+) -> Vec<Slot> {
+    use crate::muon::{FLOOR, MOMENTUM, QUINTIC, ROUNDS, step_size};
+    let [a, b, c] = QUINTIC;
+    let round = |x: Tensor<2>, _| {
+        let gram = x.clone().transpose().matmul(x.clone());
+        x.clone() * a + x.matmul(gram.clone() * b + gram.clone().matmul(gram) * c)
+    };
+    let update = |((slot, gradient), &columns): ((Slot, Tensor<1>), &usize)| {
+        let (rows, gradient) = (gradient.dims()[0] / columns, single(gradient) * gradient_scale.clone());
+        let first = slot.first * MOMENTUM + gradient.clone();
+        let u = gradient + first.clone() * MOMENTUM;
+        let x = (u.clone() / (u.square().sum() + FLOOR).sqrt()).reshape([rows, columns]);
+        let tall = |x: Tensor<2>| if rows < columns { x.transpose() } else { x };
+        let step = tall((0..ROUNDS).fold(tall(x), round)).reshape([rows * columns]);
+        let weight = slot.weight * settings.shrinkage() - step * step_size(&settings, rows, columns);
+        let ema = slot.ema.map(|ema| ema.clone() + (weight.clone() - ema) * (1.0 - settings.ema_decay));
+        Slot { weight, first, second: slot.second, ema }
+    };
+    slots.into_iter().zip(gradients).zip(columns).map(update).collect()
+}

@@ -11,7 +11,7 @@ use crate::{
     config::rules::{self, Checked},
     params::{Init, Layout, Param, Weights},
     tensors::Dims,
-    train::{Batch, Objective, Pass, Term},
+    train::{Batch, Objective, Optimizer, Pass, Term},
 };
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -21,8 +21,6 @@ enum Kind {
     Vq,
     /// A few convolutions and no codebook.
     Plain,
-    /// The latent is the image, averaged down. Only the plain decoder is learned.
-    Pooled,
 }
 
 /// `[autoencoder]`
@@ -30,19 +28,20 @@ enum Kind {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct AutoencoderConfig {
     kind: Kind,
-    /// How often the map halves is one less than their number for `vq`, and their number otherwise.
+    /// How often the map halves is one less than their number for `vq`, and their number for `plain`.
     widths: Vec<usize>,
-    /// Residual blocks: per level for `vq`, at the latent's size otherwise.
+    /// Residual blocks: per level for `vq`, and in the decoder for `plain`.
     blocks: usize,
     /// Channels of the latent.
     channels: usize,
     /// Entries of the codebook.
     codes: usize,
     groups: usize,
-    /// Standard deviation of the noise on the latent while a decoder without a codebook learns.
+    /// Standard deviation of the noise on the latent while `plain` learns.
     noise: f64,
     pub(crate) steps: u64,
     pub(crate) batch: usize,
+    pub(crate) optimizer: Optimizer,
     pub(crate) learning_rate: f64,
     /// Apart from the run's seed, so that runs share a first stage.
     pub(crate) seed: u64,
@@ -60,6 +59,7 @@ impl Default for AutoencoderConfig {
             noise: 0.0,
             steps: 10_000,
             batch: 128,
+            optimizer: Optimizer::Adamw,
             learning_rate: 1e-3,
             seed: 0,
         }
@@ -84,11 +84,6 @@ impl AutoencoderConfig {
     pub(crate) fn halvings(&self) -> usize {
         self.widths.len() - usize::from(self.kind == Kind::Vq)
     }
-
-    /// Whether encoding costs so little that a table of latents would save nothing.
-    pub(crate) fn encodes_for_free(&self) -> bool {
-        self.kind == Kind::Pooled
-    }
 }
 
 enum Network {
@@ -110,12 +105,12 @@ impl Autoencoder {
     pub(crate) fn new(config: &AutoencoderConfig, [height, width, channels]: Dims) -> Self {
         let mut layout = Layout::default();
         let mut scope = layout.scope("autoencoder");
-        let depth = if config.kind == Kind::Pooled { channels } else { config.channels };
+        let depth = config.channels;
         let (mean, deviation) =
             (scope.statistic("mean", depth, Init::ZERO), scope.statistic("deviation", 1, Init::ONE));
         let network = match config.kind {
             Kind::Vq => Network::Vq(Box::new(Vq::new(scope, config, channels))),
-            Kind::Plain | Kind::Pooled => Network::Plain(Box::new(Plain::new(scope, config, channels, depth))),
+            Kind::Plain => Network::Plain(Box::new(Plain::new(scope, config, channels))),
         };
         let latent = [height >> config.halvings(), width >> config.halvings(), depth];
         Self { layout, network, mean, deviation, noise: config.noise as f32, latent }

@@ -1,9 +1,9 @@
 //! A small convolutional autoencoder, sized for a CPU. Most of its work is done at the latent's size.
 
 use burn::tensor::Tensor;
-use factorflow_kernels::{Activation, activate, depth_to_space, downsample};
+use factorflow_kernels::{Activation, activate, depth_to_space};
 
-use super::{AutoencoderConfig, Kind};
+use super::AutoencoderConfig;
 use crate::{
     nn::layers::{Conv, Linear},
     params::{Scope, Weights},
@@ -13,14 +13,9 @@ fn silu(x: Tensor<4>) -> Tensor<4> {
     activate(x, Activation::Silu)
 }
 
-struct Encoder {
+pub(super) struct Plain {
     down: Vec<Conv>,
     out: Linear,
-}
-
-pub(super) struct Plain {
-    /// Without one, the latent is the image averaged down.
-    encoder: Option<Encoder>,
     stem: Conv,
     blocks: Vec<[Conv; 2]>,
     /// Each gives four times the next map's channels, which are then spread over 2x2 pixels.
@@ -28,17 +23,15 @@ pub(super) struct Plain {
 }
 
 impl Plain {
-    pub(super) fn new(mut scope: Scope, config: &AutoencoderConfig, channels: usize, depth: usize) -> Self {
+    pub(super) fn new(mut scope: Scope, config: &AutoencoderConfig, channels: usize) -> Self {
         let widths = [&[channels], config.widths.as_slice()].concat();
         let inner = widths[widths.len() - 1];
-        let encoder = (config.kind == Kind::Plain).then(|| Encoder {
-            down: (widths.windows(2).enumerate())
-                .map(|(index, pair)| Conv::halving(scope.sub(format!("encoder.down.{index}")), pair[0], pair[1]))
-                .collect(),
-            out: Linear::new(scope.sub("encoder.out"), inner, depth),
-        });
+        let down = (widths.windows(2).enumerate())
+            .map(|(index, pair)| Conv::halving(scope.sub(format!("encoder.down.{index}")), pair[0], pair[1]))
+            .collect();
+        let out = Linear::new(scope.sub("encoder.out"), inner, config.channels);
         let mut scope = scope.sub("decoder");
-        let stem = Conv::same(scope.sub("stem"), 3, depth, inner);
+        let stem = Conv::same(scope.sub("stem"), 3, config.channels, inner);
         let blocks = (0..config.blocks)
             .map(|index| {
                 let mut scope = scope.sub(format!("blocks.{index}"));
@@ -48,15 +41,13 @@ impl Plain {
         let up = (widths.windows(2).rev().enumerate())
             .map(|(index, pair)| Conv::same(scope.sub(format!("up.{index}")), 3, pair[1], 4 * pair[0]))
             .collect();
-        Self { encoder, stem, blocks, up }
+        Self { down, out, stem, blocks, up }
     }
 
     /// The latent lies in [-1, 1], so that noise on it cannot be escaped by growing.
     pub(super) fn encode(&self, w: &Weights, images: Tensor<4>) -> Tensor<4> {
-        let Some(Encoder { down, out }) = &self.encoder else {
-            return self.up.iter().fold(images, |x, _| downsample(x));
-        };
-        w.output(out.forward(w, down.iter().fold(w.input(images), |x, conv| silu(conv.forward(w, x))))).tanh()
+        let x = self.down.iter().fold(w.input(images), |x, conv| silu(conv.forward(w, x)));
+        w.output(self.out.forward(w, x)).tanh()
     }
 
     pub(super) fn decode(&self, w: &Weights, z: Tensor<4>) -> Tensor<4> {

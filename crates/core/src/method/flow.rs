@@ -15,7 +15,7 @@ use crate::{
         encoder::{Encoder, EncoderConfig},
         routing::{self, Routing},
         tokens::Tokens,
-        unet::{Prediction, Unet, UnetConfig},
+        unet::{Condition, Prediction, Unet, UnetConfig},
     },
     params::{Layout, Weights},
     tensors::{Dims, upload},
@@ -42,6 +42,8 @@ pub(super) struct ModelConfig {
     token_width: usize,
     /// Width of the output attention's queries and keys.
     routing_width: usize,
+    /// 0: the U-Net gives the velocity. More: it gives the mean of a Gaussian of this deviation, which the flow heads for.
+    precondition: f64,
     encoder: EncoderConfig,
     pub(super) unet: UnetConfig,
 }
@@ -53,6 +55,7 @@ impl Default for ModelConfig {
             token_hidden: vec![64, 128],
             token_width: 16,
             routing_width: 64,
+            precondition: 0.0,
             encoder: EncoderConfig::default(),
             unet: UnetConfig::default(),
         }
@@ -81,6 +84,9 @@ impl FlowConfig {
         rules::widths("model.token_hidden", &model.token_hidden, 0)?;
         rules::within("model.token_width", model.token_width, 1..=1024)?;
         rules::within("model.routing_width", model.routing_width, 1..=1024)?;
+        if model.precondition != 0.0 {
+            rules::within("model.precondition", model.precondition, 0.01..=10.0)?;
+        }
         model.encoder.check(image_size)?;
         model.unet.check(image_size >> self.autoencoder.halvings())?;
         self.time.check()?;
@@ -97,22 +103,25 @@ pub(super) struct Flow {
     routing: Routing,
     units: usize,
     latent: Dims,
+    precondition: f32,
     time: TimeConfig,
     loss: LossConfig,
 }
 
 impl Flow {
     pub(super) fn new(config: &FlowConfig, image: Dims, latent: Dims) -> Self {
-        let ModelConfig { units, token_width, routing_width, ref token_hidden, ref encoder, ref unet } = config.model;
+        let ModelConfig { units, token_width, routing_width, ref token_hidden, ref encoder, ref unet, .. } =
+            config.model;
         let mut layout = Layout::default();
         Self {
             encoder: Encoder::new(layout.scope("encoder"), encoder, image, units),
             tokens: Tokens::new(layout.scope("tokens"), units, token_hidden, token_width),
-            unet: Unet::new(layout.scope("unet"), unet, latent[2], token_width),
+            unet: Unet::new(layout.scope("unet"), unet, latent, token_width),
             routing: Routing::new(layout.scope("routing"), unet.hidden_width(), token_width, routing_width),
             layout,
             units,
             latent,
+            precondition: config.model.precondition as f32,
             time: config.time,
             loss: config.loss,
         }
@@ -124,16 +133,25 @@ impl Flow {
         noise.reshape([count, height, width, channels])
     }
 
+    /// `v(z_t, s, t)`, and the U-Net's last hidden map.
+    fn velocity(&self, w: &Weights, z_t: Tensor<4>, t: &[f32], s: &Condition, keys: Option<&[u32]>) -> Prediction {
+        let times: Vec<f32> = t.iter().map(|&t| self.time.for_network(t)).collect();
+        let mut prediction = self.unet.forward(w, z_t.clone(), &times, s, keys);
+        if self.precondition > 0.0 {
+            prediction.output = path::towards(prediction.output, self.precondition, z_t, t);
+        }
+        prediction
+    }
+
     /// Algorithm 1, lines 7 to 14, given the tokens `s`.
     fn terms(&self, w: &Weights, batch: &Batch, s: Tensor<3>) -> Vec<Term> {
         let z_0 = self.z_0(batch.noise.clone().expect("the flow asks for noise"));
         let z_1 = batch.latents.clone().expect("the flow has a first stage");
         let t: Vec<f32> = batch.uniform.iter().map(|&u| self.time.draw(u)).collect();
-        let times: Vec<f32> = t.iter().map(|&t| self.time.for_network(t)).collect();
-        let (z_t, u_t) = path::linear(z_0, z_1, upload(t, [batch.len(), 1, 1, 1], &w.device()));
+        let (z_t, u_t) = path::linear(z_0, z_1, upload(t.clone(), [batch.len(), 1, 1, 1], &w.device()));
 
         let condition = self.unet.condition(w, s.clone());
-        let Prediction { output: v, hidden: h } = self.unet.forward(w, z_t, &times, &condition, Some(&batch.keys));
+        let Prediction { output: v, hidden: h } = self.velocity(w, z_t, &t, &condition, Some(&batch.keys));
         let inner_products = self.routing.inner_products(w, h, s, v.clone());
         vec![
             Term::new("flow", self.loss.flow, path::flow_matching(v, u_t)),
@@ -178,9 +196,7 @@ impl Method for Flow {
     fn decode(&self, w: &Weights, scalars: Tensor<3>, noise: Tensor<2>, sampler: &Sampler) -> Result<Tensor<4>, Error> {
         let count = scalars.dims()[0];
         let condition = self.unet.condition(w, self.codes(w, scalars));
-        let mut velocity = |t: f64, z_t| {
-            self.unet.forward(w, z_t, &vec![self.time.for_network(t as f32); count], &condition, None).output
-        };
+        let mut velocity = |t: f64, z_t| self.velocity(w, z_t, &vec![t as f32; count], &condition, None).output;
         sampler.solve(&mut velocity, self.z_0(noise))
     }
 }

@@ -1,6 +1,8 @@
+use std::path::Path;
+
 use burn::tensor::{Device, FloatDType};
 
-use crate::{Case, Config, train::agreement::compare};
+use crate::{Case, Config, run::TensorFile, train::agreement::compare};
 
 fn case(sets: &[(&str, &str)]) -> Case {
     let sets: Vec<_> = sets.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
@@ -19,6 +21,23 @@ fn the_paper_preset_has_the_papers_parameters() {
         ("routing", 64 * 64 + 16 * 64),
     ];
     assert_eq!(counts, expected.map(|(name, count)| (name.to_owned(), count)));
+}
+
+/// `tests/data/README.md` says how PyTorch's values were made.
+#[test]
+fn every_loss_and_gradient_is_pytorchs() {
+    for name in ["vq", "plain"] {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name);
+        let ours = Case::new(&Config::read(&path.with_extension("toml")).unwrap(), 4);
+        let ours = ours.findings(&Device::flex(), 0, FloatDType::F32);
+        let file = TensorFile::parse(&path, std::fs::read(path.with_extension("safetensors")).unwrap()).unwrap();
+        let theirs = ours
+            .iter()
+            .map(|(name, values)| (name.clone(), file.values(name, |shape| shape == [values.len()]).unwrap().0));
+        for value in compare(&ours, &theirs.collect(), 1e-4) {
+            assert!(value.distance <= value.allowed, "{name}: {value:?}");
+        }
+    }
 }
 
 #[test]

@@ -51,7 +51,7 @@ impl Residual {
         Self {
             norm1: GroupNorm::new(scope.sub("norm1"), from, config.groups, 1e-5),
             conv1: Conv::same(scope.sub("conv1"), 3, from, to),
-            time: Linear::new(scope.sub("time"), config.time_width(), 2 * to),
+            time: Linear::new(scope.sub("time").embedding(), config.time_width(), 2 * to),
             norm2: GroupNorm::new(scope.sub("norm2"), to, config.groups, 1e-5),
             conv2: Conv::zeroed(scope.sub("conv2"), to, to),
             shortcut: (from != to).then(|| Linear::new(scope.sub("shortcut"), from, to)),

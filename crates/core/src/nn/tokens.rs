@@ -13,7 +13,7 @@ impl Tokens {
     pub(crate) fn new(mut scope: Scope, units: usize, hidden: &[usize], width: usize) -> Self {
         let widths = [&[1], hidden, &[width]].concat();
         let layers = widths.windows(2).enumerate().map(|(index, pair)| {
-            let (mut scope, init) = (scope.sub(format!("layers.{index}")), Init::fan_in(pair[0]));
+            let (mut scope, init) = (scope.sub(format!("layers.{index}")).embedding(), Init::fan_in(pair[0]));
             (scope.param("weight", [units, pair[0], pair[1]], init), scope.param("bias", [units, pair[1]], init))
         });
         Self { layers: layers.collect() }

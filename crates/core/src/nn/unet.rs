@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     config::rules::{self, Checked},
-    params::{Scope, Weights},
-    tensors::upload,
+    params::{Init, Param, Scope, Weights},
+    tensors::{Dims, upload},
 };
 
 /// `[model.unet]`
@@ -21,6 +21,8 @@ use crate::{
 pub(crate) struct UnetConfig {
     /// Channels at a multiplier of 1.
     pub(super) width: usize,
+    /// Whether a learned vector for each position is added after the first convolution.
+    positions: bool,
     /// One level each; the map halves between levels.
     multipliers: Vec<usize>,
     /// Residual blocks per level on the way down; the way up has one more.
@@ -41,6 +43,7 @@ impl Default for UnetConfig {
     fn default() -> Self {
         Self {
             width: 64,
+            positions: false,
             multipliers: vec![1, 2, 4, 4],
             blocks: 2,
             attention: vec![1, 2, 4],
@@ -188,6 +191,7 @@ pub(crate) struct Unet {
     features: usize,
     time: [Linear; 2],
     stem: Conv,
+    positions: Option<Param<3>>,
     program: Vec<Op>,
     residuals: Vec<Residual>,
     transformers: Vec<Transformer>,
@@ -196,12 +200,20 @@ pub(crate) struct Unet {
 }
 
 impl Unet {
-    pub(crate) fn new(mut scope: Scope, config: &UnetConfig, channels: usize, token_width: usize) -> Self {
+    pub(crate) fn new(
+        mut scope: Scope,
+        config: &UnetConfig,
+        [height, width, channels]: Dims,
+        token_width: usize,
+    ) -> Self {
         let time = [
-            Linear::new(scope.sub("time.0"), config.width, config.time_width()),
-            Linear::new(scope.sub("time.1"), config.time_width(), config.time_width()),
+            Linear::new(scope.sub("time.0").embedding(), config.width, config.time_width()),
+            Linear::new(scope.sub("time.1").embedding(), config.time_width(), config.time_width()),
         ];
         let stem = Conv::same(scope.sub("stem"), 3, channels, config.width);
+        let positions = (config.positions).then(|| {
+            scope.sub("positions").embedding().param("weight", [height, width, config.width], Init::Uniform(1.0))
+        });
         let norm = GroupNorm::new(scope.sub("norm"), config.hidden_width(), config.groups, 1e-5);
         let head = Conv::zeroed(scope.sub("head"), config.hidden_width(), channels);
         let (skips, program, residuals, transformers) = Default::default();
@@ -209,7 +221,7 @@ impl Unet {
             Builder { scope, config, token_width, width: config.width, skips, program, residuals, transformers };
         builder.lay_down();
         let Builder { program, residuals, transformers, .. } = builder;
-        Self { features: config.width, time, stem, program, residuals, transformers, norm, head }
+        Self { features: config.width, time, stem, positions, program, residuals, transformers, norm, head }
     }
 
     /// `tokens` is `[batch, units, token width]`.
@@ -233,6 +245,9 @@ impl Unet {
 
         let mut skips = Vec::new();
         let mut h = self.stem.forward(w, w.input(z));
+        if let Some(positions) = self.positions {
+            h = h + w.get(positions).unsqueeze();
+        }
         for op in &self.program {
             match *op {
                 Op::Residual(index) => h = self.residuals[index].forward(w, h, time.clone(), keys),

@@ -15,7 +15,7 @@ pub fn score_codes(codes: &Codes, factors: &Factors, request: &Request) -> Resul
     let units = codes.values.view();
     let representation =
         request.representation.unwrap_or(if codes.axes == 3 { Representation::Pca } else { Representation::Flat });
-    let columns = representation.of(units);
+    let columns = representation.of(units)?;
     let names = codes.names.clone().filter(|names| names.len() == columns.ncols());
     let names = names.unwrap_or_else(|| column_names(representation, columns.ncols(), units.dim().1));
 

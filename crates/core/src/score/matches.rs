@@ -48,7 +48,7 @@ impl Matches {
     ) -> Result<Result<Self, String>, Error> {
         let mut options = Options::default();
         (options.metrics, options.seed) = (vec![Metric::Dci], seed);
-        let evaluation = evaluate(encoded.represent(Representation::Pca).view(), None, factors, &options)?;
+        let evaluation = evaluate(encoded.represent(Representation::Pca)?.view(), None, factors, &options)?;
         Ok(match evaluation.importance {
             Some(importance) => Ok(Self::from_importance(model, importance.view(), factors)),
             None => Err(evaluation.skipped.into_iter().map(|(_, reason)| reason).next().unwrap_or_default()),

@@ -95,7 +95,7 @@ fn against_labels(
     let Generator { model, dataset, progress, .. } = *generator;
     let encoded = Encoded::new(model, dataset, progress)?;
     let representation = request.representation.unwrap_or(model.representation());
-    let columns = encoded.represent(representation);
+    let columns = encoded.represent(representation)?;
     let names = column_names(representation, columns.ncols(), model.units());
     report.record("representation", representation.name());
     add_scores(report, columns.view(), encoded.codes(), names, factors, request)?;

@@ -85,7 +85,7 @@ impl Case {
             let outcome = Pass::run(objective, &self.weights(layout, device), &batch, micro_batch, compute);
             findings
                 .extend(outcome.terms.into_iter().map(|term| (format!("loss.{}", term.name), download(term.value))));
-            let learned = layout.entries.iter().filter(|entry| entry.learned).zip(outcome.gradients);
+            let learned = layout.entries.iter().filter(|entry| entry.learned()).zip(outcome.gradients);
             findings.extend(learned.map(|(entry, gradient)| (format!("gradient.{}", entry.name), download(gradient))));
         }
         findings
@@ -97,9 +97,9 @@ impl Case {
 
     fn weights(&self, layout: &Layout, device: &BurnDevice) -> Weights {
         Weights::new(layout.entries.iter().map(|entry| {
-            let fan_in = entry.len() / entry.shape[entry.shape.len() - 1];
+            let fan_in = entry.len() / entry.columns();
             let (centre, spread) = match entry.init {
-                Init::Constant(value) if !entry.learned => (value, 0.0),
+                Init::Constant(value) if !entry.learned() => (value, 0.0),
                 Init::Constant(value) if fan_in == 1 => (value, 0.2),
                 Init::Constant(value) => (value, (fan_in as f32).sqrt().recip()),
                 // Wide enough for codes to differ clearly in their distance from a latent.

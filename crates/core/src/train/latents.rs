@@ -28,7 +28,7 @@ impl Job<'_> {
         let bytes = (4 * rows * autoencoder.latent.iter().product::<usize>()) as u64;
         let exists = || path.metadata().is_ok_and(|file| file.len() == bytes);
         if !exists() {
-            if draws < rows as u64 || self.config.method.first_stage().encodes_for_free() {
+            if draws < rows as u64 {
                 return Ok(Latents::Encoded(autoencoder, &first_stage.weights));
             }
             // Of several runs that start together, one computes the table and the others wait for it.

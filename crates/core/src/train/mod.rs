@@ -17,7 +17,7 @@ pub use self::agreement::{Agreement, Case};
 pub(crate) use self::{
     batch::Batch,
     pass::{Objective, Pass, Term},
-    settings::TrainConfig,
+    settings::{Optimizer, TrainConfig},
 };
 use self::{
     batch::{Batches, Latents, Table},

@@ -62,7 +62,7 @@ impl Pass {
     ) -> Outcome {
         let entries = &objective.layout().entries;
         let tracked = entries.iter().zip(&weights.tensors).map(|(entry, tensor)| {
-            if entry.learned { tensor.clone().autodiff().require_grad() } else { tensor.clone() }
+            if entry.learned() { tensor.clone().autodiff().require_grad() } else { tensor.clone() }
         });
         let mut pass = Self {
             weights: Weights { compute, ..Weights::new(tracked) },
@@ -77,7 +77,7 @@ impl Pass {
             pass.backward(loss);
         }
         let gradients = (pass.gradients.into_iter().zip(entries).zip(&weights.tensors))
-            .filter(|((_, entry), _)| entry.learned)
+            .filter(|((_, entry), _)| entry.learned())
             .map(|((gradient, _), weight)| gradient.unwrap_or_else(|| weight.zeros_like()));
         Outcome { terms: pass.terms, gradients: gradients.collect(), statistics: pass.statistics }
     }

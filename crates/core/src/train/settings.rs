@@ -10,6 +10,14 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
+pub(crate) enum Optimizer {
+    Adamw,
+    /// Muon for the hidden layers' weights, and AdamW for the rest.
+    Muon,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Precision {
     F32,
     /// Networks compute in bfloat16. Weights, the optimiser and the losses stay float32.
@@ -33,6 +41,7 @@ pub(crate) struct TrainConfig {
     pub(crate) batch: usize,
     /// Samples in memory at once; 0 is the whole batch.
     pub(crate) micro_batch: usize,
+    pub(super) optimizer: Optimizer,
     learning_rate: f64,
     warmup: u64,
     /// From this step to `decay_end` the rate falls linearly, to `decay_to` times itself. Both 0: it stays.
@@ -57,6 +66,7 @@ impl Default for TrainConfig {
             steps: 30_000,
             batch: 128,
             micro_batch: 0,
+            optimizer: Optimizer::Adamw,
             learning_rate: 1e-4,
             warmup: 1_000,
             decay_start: 0,
@@ -93,12 +103,13 @@ impl TrainConfig {
 
     /// The first stage's settings. Only what cannot change its weights is taken from `self`, so that runs can share it.
     pub(super) fn for_first_stage(&self, first_stage: &AutoencoderConfig) -> Self {
-        let AutoencoderConfig { steps, batch, learning_rate, .. } = *first_stage;
+        let AutoencoderConfig { steps, batch, optimizer, learning_rate, .. } = *first_stage;
         let Self { micro_batch, save_every, log_every, .. } = *self;
         Self {
             steps,
             batch,
             micro_batch,
+            optimizer,
             learning_rate,
             warmup: (steps / 20).min(500),
             decay_start: steps / 2,

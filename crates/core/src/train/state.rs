@@ -1,12 +1,12 @@
-//! Everything that a step changes: the weights, their moving average and AdamW's moments.
+//! Everything that a step changes: the weights, their moving average and the optimiser's moments.
 
 use burn::tensor::{Device, Tensor};
 use factorflow_kernels::{self as kernels, AdamW, Slot};
 
-use super::{TrainConfig, pass::Outcome};
+use super::{Optimizer, TrainConfig, pass::Outcome};
 use crate::{
     Error,
-    params::{Layout, Weights},
+    params::{Entry, Layout, Role, Weights},
     run::{Checkpoint, EMA, Named, OPTIMIZER, WEIGHTS},
     tensors::download,
 };
@@ -19,7 +19,7 @@ pub(super) struct State {
     pub(super) seconds: f64,
     pub(super) weights: Weights,
     pub(super) ema: Option<Weights>,
-    /// Like the weights, these cover every entry; those of statistics stay zero.
+    /// Like the weights, these cover every entry; those that are not needed stay zero.
     moments: [Weights; 2],
 }
 
@@ -59,7 +59,7 @@ impl State {
         [&self.weights, &self.moments[1]].iter().all(|all| download(kernels::squared_norm(&all.tensors))[0].is_finite())
     }
 
-    /// Takes one step: clipping, AdamW, the running statistics and the moving average.
+    /// Takes one step: clipping, the optimiser, the running statistics and the moving average.
     pub(super) fn update(&mut self, layout: &Layout, outcome: &mut Outcome, settings: &TrainConfig) {
         self.step += 1;
         let gradients = std::mem::take(&mut outcome.gradients);
@@ -82,18 +82,34 @@ impl State {
             ema_decay,
         };
 
-        // The tensors move into the kernel and back, so that it can work in place.
-        let (mut learned, mut statistics) = (Vec::new(), Vec::new());
+        // The tensors move into the kernels and back, so that those can work in place.
+        let role = |entry: &Entry| match (entry.role, settings.optimizer) {
+            (Role::Matrix, Optimizer::Adamw) => Role::Other,
+            (role, _) => role,
+        };
+        let (mut statistics, mut matrices, mut others) =
+            (Vec::new(), (Vec::new(), Vec::new()), (Vec::new(), Vec::new()));
+        let mut gradients = gradients.into_iter();
         for (entry, slot) in layout.entries.iter().zip(self.take_slots()) {
-            if entry.learned { &mut learned } else { &mut statistics }.push(slot);
+            match role(entry) {
+                Role::Statistic => statistics.push(slot),
+                Role::Matrix => matrices.extend(gradients.next().map(|gradient| (slot, gradient))),
+                Role::Other => others.extend(gradients.next().map(|gradient| (slot, gradient))),
+            }
         }
-        let mut learned = kernels::adamw(learned, gradients, scale, adamw).into_iter();
+        let columns: Vec<_> =
+            layout.entries.iter().filter(|entry| role(entry) == Role::Matrix).map(Entry::columns).collect();
+        let mut matrices = kernels::muon(matrices.0, matrices.1, &columns, scale.clone(), adamw).into_iter();
+        let mut others = kernels::adamw(others.0, others.1, scale, adamw).into_iter();
         let mut statistics = statistics.into_iter().map(|slot| Slot {
             ema: slot.ema.map(|ema| ema * ema_decay + slot.weight.clone() * (1.0 - ema_decay)),
             ..slot
         });
-        let slots =
-            layout.entries.iter().filter_map(|entry| if entry.learned { learned.next() } else { statistics.next() });
+        let slots = layout.entries.iter().filter_map(|entry| match role(entry) {
+            Role::Statistic => statistics.next(),
+            Role::Matrix => matrices.next(),
+            Role::Other => others.next(),
+        });
         for Slot { weight, first, second, ema } in slots {
             self.weights.tensors.push(weight);
             self.moments[0].tensors.push(first);

@@ -2,5 +2,6 @@
 
 mod agreement;
 mod harness;
+mod muon;
 mod promises;
 mod values;

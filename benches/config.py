@@ -60,7 +60,6 @@ class ModelConfig:
     token_hidden: list[int]
     token_width: int
     routing_width: int
-    precondition: float
     encoder: EncoderConfig
     unet: UnetConfig
 

@@ -10,7 +10,6 @@ from torch.nn import functional as F
 from benches.baseline import routing
 from benches.baseline.encoder import Encoder
 from benches.baseline.tokens import Tokens
-from benches.baseline.transformer import Memory
 from benches.baseline.unet import Unet
 from benches.config import Config
 
@@ -25,7 +24,6 @@ class Flow(nn.Module):
         hidden_width = model.unet.width * model.unet.multipliers[0]
         self.routing = routing.Routing(hidden_width, model.token_width, model.routing_width)
         self.time = config.time
-        self.precondition = model.precondition
         self.orthogonality = orthogonality
         self.loss_weights: dict[str, float] = asdict(config.loss)
 
@@ -33,28 +31,18 @@ class Flow(nn.Module):
         """Images to tokens, `[batch, units, width]`."""
         return self.tokens(self.encoder(images))
 
-    def velocity(self, z_t: Tensor, t: Tensor, condition: list[Memory]) -> tuple[Tensor, Tensor]:
-        """The velocity and the last hidden map."""
-        output, h = self.unet(z_t, t * self.time.scale, condition)
-        if not self.precondition:
-            return output, h
-        # The output is the mean of a Gaussian for z_1. The velocity is E[z_1 - z_0 | z_t] under it.
-        t, variance = t[:, None, None, None].to(z_t.dtype), self.precondition**2
-        surprise = (z_t - t * output) / (t**2 * variance + (1 - t) ** 2)
-        return output + (t * variance - (1 - t)) * surprise, h
-
     def forward(self, images: Tensor, z_1: Tensor, z_0: Tensor, uniform: Tensor) -> dict[str, Tensor]:
         """The terms of Eq. 20 for latents `z_1`, noise `z_0` and one draw from [0, 1) per sample."""
         s = self.encode(images)
         t = uniform / (uniform + self.time.shift * (1 - uniform))
         z_t = torch.lerp(z_0, z_1, t[:, None, None, None].to(z_0.dtype))  # Eq. 10
-        v, h = self.velocity(z_t, t, self.unet.condition(s))
+        v, h = self.unet(z_t, t * self.time.scale, self.unet.condition(s))
         return {"flow": F.mse_loss(v, z_1 - z_0), "orthogonality": self.orthogonality(self.routing(h, s), v)}
 
     def solve(self, scalars: Tensor, z: Tensor, steps: int) -> Tensor:
         """Euler's method from the noise `z` at `t = 0` to a latent at `t = 1`."""
         condition = self.unet.condition(self.tokens(scalars))
         for step in range(steps):
-            v, _ = self.velocity(z, z.new_full([len(z)], step / steps), condition)
+            v, _ = self.unet(z, z.new_full([len(z)], step / steps * self.time.scale), condition)
             z = z.add(v, alpha=1 / steps)
         return z

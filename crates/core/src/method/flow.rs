@@ -42,8 +42,6 @@ pub(super) struct ModelConfig {
     token_width: usize,
     /// Width of the output attention's queries and keys.
     routing_width: usize,
-    /// 0: the U-Net gives the velocity. More: it gives the mean of a Gaussian of this deviation, which the flow heads for.
-    precondition: f64,
     encoder: EncoderConfig,
     pub(super) unet: UnetConfig,
 }
@@ -55,7 +53,6 @@ impl Default for ModelConfig {
             token_hidden: vec![64, 128],
             token_width: 16,
             routing_width: 64,
-            precondition: 0.0,
             encoder: EncoderConfig::default(),
             unet: UnetConfig::default(),
         }
@@ -84,9 +81,6 @@ impl FlowConfig {
         rules::widths("model.token_hidden", &model.token_hidden, 0)?;
         rules::within("model.token_width", model.token_width, 1..=1024)?;
         rules::within("model.routing_width", model.routing_width, 1..=1024)?;
-        if model.precondition != 0.0 {
-            rules::within("model.precondition", model.precondition, 0.01..=10.0)?;
-        }
         model.encoder.check(image_size)?;
         model.unet.check(image_size >> self.autoencoder.halvings())?;
         self.time.check()?;
@@ -103,15 +97,13 @@ pub(super) struct Flow {
     routing: Routing,
     units: usize,
     latent: Dims,
-    precondition: f32,
     time: TimeConfig,
     loss: LossConfig,
 }
 
 impl Flow {
     pub(super) fn new(config: &FlowConfig, image: Dims, latent: Dims) -> Self {
-        let ModelConfig { units, token_width, routing_width, ref token_hidden, ref encoder, ref unet, .. } =
-            config.model;
+        let ModelConfig { units, token_width, routing_width, ref token_hidden, ref encoder, ref unet } = config.model;
         let mut layout = Layout::default();
         Self {
             encoder: Encoder::new(layout.scope("encoder"), encoder, image, units),
@@ -121,7 +113,6 @@ impl Flow {
             layout,
             units,
             latent,
-            precondition: config.model.precondition as f32,
             time: config.time,
             loss: config.loss,
         }
@@ -136,11 +127,7 @@ impl Flow {
     /// `v(z_t, s, t)`, and the U-Net's last hidden map.
     fn velocity(&self, w: &Weights, z_t: Tensor<4>, t: &[f32], s: &Condition, keys: Option<&[u32]>) -> Prediction {
         let times: Vec<f32> = t.iter().map(|&t| self.time.for_network(t)).collect();
-        let mut prediction = self.unet.forward(w, z_t.clone(), &times, s, keys);
-        if self.precondition > 0.0 {
-            prediction.output = path::towards(prediction.output, self.precondition, z_t, t);
-        }
-        prediction
+        self.unet.forward(w, z_t, &times, s, keys)
     }
 
     /// Algorithm 1, lines 7 to 14, given the tokens `s`.

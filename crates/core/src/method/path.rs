@@ -3,10 +3,7 @@
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    config::rules::{self, Checked},
-    tensors::upload,
-};
+use crate::config::rules::{self, Checked};
 
 /// `[time]`
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -46,21 +43,6 @@ pub(super) fn linear(z_0: Tensor<4>, z_1: Tensor<4>, t: Tensor<4>) -> (Tensor<4>
     (z_0 + u_t.clone() * t, u_t)
 }
 
-/// The velocity at `z_t` if the data were Gaussian, with this `mean` and `deviation`:
-///
-/// `((1 - t) mean + (t deviation^2 - (1 - t)) z_t) / (t^2 deviation^2 + (1 - t)^2)`
-///
-/// Any field can be written so before `t = 1`, since the mean may depend on `z_t` and `t`. A network that gives the mean
-/// need not learn to pass the noise through, and at every time its target is near the latent itself.
-pub(super) fn towards(mean: Tensor<4>, deviation: f32, z_t: Tensor<4>, t: &[f32]) -> Tensor<4> {
-    let (variance, device) = (deviation * deviation, z_t.device().without_autodiff());
-    let weight = |numerator: &dyn Fn(f32) -> f32| {
-        let weights = t.iter().map(|&t| numerator(t) / (t * t * variance + (1.0 - t).powi(2)));
-        upload(weights.collect(), [t.len(), 1, 1, 1], &device)
-    };
-    mean * weight(&|t| 1.0 - t) + z_t * weight(&|t| t * variance - (1.0 - t))
-}
-
 /// Eq. 13, as a mean over elements.
 pub(super) fn flow_matching(v: Tensor<4>, u_t: Tensor<4>) -> Tensor<1> {
     (v - u_t).square().mean()
@@ -71,7 +53,7 @@ mod tests {
     use burn::tensor::Device;
 
     use super::*;
-    use crate::{Sampler, tensors::download};
+    use crate::tensors::{download, upload};
 
     #[test]
     fn the_path_runs_from_noise_to_data_at_a_constant_velocity() {
@@ -79,14 +61,6 @@ mod tests {
         let (z_t, u_t) = linear(column([2.0; 3]), column([6.0; 3]), column([0.0, 0.25, 1.0]));
         assert_eq!(download(z_t), [2.0, 3.0, 6.0]);
         assert_eq!(download(flow_matching(column([4.0, 4.0, 1.0]), u_t)), [3.0]);
-    }
-
-    #[test]
-    fn the_gaussian_field_carries_standard_noise_to_its_mean_and_deviation() {
-        let column = |values: [f32; 2]| upload(values.to_vec(), [2, 1, 1, 1], &Device::flex());
-        let mut field = |t: f64, z_t| towards(column([3.0; 2]), 0.25, z_t, &[t as f32; 2]);
-        let z_1 = download(Sampler::default().solve(&mut field, column([0.0, -2.0])).unwrap());
-        assert!((z_1[0] - 3.0).abs() < 1e-3 && (z_1[1] - 2.5).abs() < 1e-3, "{z_1:?}");
     }
 
     #[test]

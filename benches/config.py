@@ -111,7 +111,9 @@ class Config:
         """The first stage has no weight decay and no moving average."""
         stage = self.autoencoder
         warmup = min(stage.steps // 20, 500)
-        return TrainConfig(stage.batch, stage.optimizer, stage.learning_rate, warmup, [0.9, 0.99], weight_decay=0.0, clip=1.0, ema=0.0)
+        return TrainConfig(
+            stage.batch, stage.optimizer, stage.learning_rate, warmup, [0.9, 0.99], weight_decay=0.0, clip=1.0, ema=0.0
+        )
 
 
 def parse(text: str) -> Config:

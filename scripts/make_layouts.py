@@ -75,9 +75,7 @@ def shapes3d(folder: Path) -> None:
     levels = np.stack(np.unravel_index(rows, SHAPES3D_SIZES), axis=1)
     with h5py.File(folder / "3dshapes.h5", "w") as file:
         # Enough chunks for an index of two levels, and a last layer that is not full.
-        file.create_dataset(
-            "images", data=images, chunks=(3, 8, 8, 1), compression="gzip"
-        )
+        file.create_dataset("images", data=images, chunks=(3, 8, 8, 1), compression="gzip")
         file["labels"] = shapes3d_values(levels)
     expect(folder, images, levels)
 
@@ -258,9 +256,7 @@ def arrays(folder: Path) -> None:
     np.savez_compressed(same / "only.npz", x=images, note=np.arange(3))
     for name in ("unit", "half", "signed", "integers"):
         with h5py.File(same / f"{name}.h5", "w", libver="latest") as file:
-            file.create_dataset(
-                "train/x", data=variants[name], compression="gzip", shuffle=True
-            )
+            file.create_dataset("train/x", data=variants[name], compression="gzip", shuffle=True)
     # Chunks that overhang every edge; and chunks that are not stored in row order.
     with h5py.File(same / "overhang.h5", "w") as file:
         file.create_dataset("x", data=variants["unit"], chunks=(3, 5, 3, 2))
@@ -268,14 +264,10 @@ def arrays(folder: Path) -> None:
         limit = (5, None, 8, 3)
         file.create_dataset("x", data=images, chunks=(3, 4, 8, 3), maxshape=limit)
     with h5py.File(folder / "unfinished.h5", "w") as file:
-        unfinished = file.create_dataset(
-            "x", (40, 8, 8, 3), "u1", chunks=(34, 4, 4, 1), fillvalue=9, compression=4
-        )
+        unfinished = file.create_dataset("x", (40, 8, 8, 3), "u1", chunks=(34, 4, 4, 1), fillvalue=9, compression=4)
         unfinished[:34] = ramps(34, 8, 3)
     names = ["kind", "tilt"]
-    np.savez(
-        folder / "labelled.npz", images=images, factors=factors, factor_names=names
-    )
+    np.savez(folder / "labelled.npz", images=images, factors=factors, factor_names=names)
     with h5py.File(folder / "labelled.h5", "w") as file:
         file["images"], file["factors"] = images, factors
         file["bits"] = images[..., 0] > 127
@@ -299,15 +291,10 @@ def full_shapes3d(path: Path, rows: int) -> None:
     """Chunks as in the real file. A few are compressed, and written many times over."""
     depth = min(rows, 15_000)
     row, y, x = np.indices((depth, 4, 4))
-    chunks = [
-        zlib.compress(((row // 15 + 4 * y + x + 16 * k) % 256).astype("u1").tobytes())
-        for k in range(16)
-    ]
+    chunks = [zlib.compress(((row // 15 + 4 * y + x + 16 * k) % 256).astype("u1").tobytes()) for k in range(16)]
     levels = np.stack(np.unravel_index(np.arange(rows), SHAPES3D_SIZES), axis=1)
     with h5py.File(path, "w") as file:
-        images = file.create_dataset(
-            "images", (rows, 64, 64, 3), "u1", chunks=(depth, 4, 4, 1), compression=4
-        )
+        images = file.create_dataset("images", (rows, 64, 64, 3), "u1", chunks=(depth, 4, 4, 1), compression=4)
         steps = range(0, 64, 4)
         corners = itertools.product(range(0, rows, depth), steps, steps, range(3))
         for corner, chunk in zip(corners, itertools.cycle(chunks)):
@@ -316,9 +303,7 @@ def full_shapes3d(path: Path, rows: int) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shapes3d", type=Path, metavar="FILE")
     parser.add_argument("--rows", type=int, default=480_000, help="for --shapes3d")
     arguments = parser.parse_args(argv)

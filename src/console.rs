@@ -45,7 +45,11 @@ impl Console {
     pub(crate) fn start() -> Self {
         let bars = MultiProgress::new();
         let shared = bars.clone();
-        let lines = tracing_subscriber::fmt::layer().without_time().with_target(false).log_internal_errors(false);
+        let lines = tracing_subscriber::fmt::layer()
+            .without_time()
+            .with_ansi(false)
+            .with_target(false)
+            .log_internal_errors(false);
         let _ = tracing_subscriber::registry()
             .with(lines.with_writer(move || AboveBars(shared.clone())))
             .with(Targets::new().with_target("factorflow", Level::INFO))
@@ -100,7 +104,7 @@ impl Progress for Console {
             self.clear();
             let (bar, template) = match total {
                 Some(total) => {
-                    (ProgressBar::new(total), "{prefix} {bar:20} {human_pos}/{human_len}, {eta} left {wide_msg}")
+                    (ProgressBar::new(total), "{prefix} {wide_bar} {human_pos}/{human_len}, {eta} left {msg}")
                 }
                 None => (ProgressBar::no_length(), "{prefix} {spinner} {human_pos}"),
             };

@@ -5,8 +5,9 @@ use std::{fmt::Debug, ops::RangeInclusive, path::Path, str::FromStr};
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use factorflow_core::{Config, Device, DeviceName, Model, Sampler, Solver, WeightSet};
+use factorflow_data::{Cache, Dataset};
 
-use crate::Usage;
+use crate::{Usage, console::Console};
 
 /// The most images that one command is asked for.
 pub(crate) const COUNTS: RangeInclusive<usize> = 1..=10_000_000;
@@ -56,6 +57,27 @@ impl ConfigFlags {
     pub(crate) fn load(&self, file_or_preset: &str) -> Result<Config> {
         let seed = self.seed.map(|seed| ("seed".to_owned(), seed.to_string()));
         Ok(Config::load(file_or_preset, &self.overrides.iter().cloned().chain(seed).collect::<Vec<_>>())?)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct DataFlags {
+    /// Where the training data now is, or other data: a name or a path
+    #[arg(long)]
+    data: Option<String>,
+    /// Change one key of the run's [data], such as data.labels=new.csv; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    overrides: Vec<(String, String)>,
+}
+
+impl DataFlags {
+    pub(crate) fn open(&self, model: &Model, console: &Console) -> Result<Dataset> {
+        Ok(model.dataset(self.data.as_deref(), &self.overrides, &Cache::locate()?, console)?)
+    }
+
+    /// The data's place, if it is a path.
+    pub(crate) fn path<'a>(&'a self, model: &'a Model) -> &'a Path {
+        Path::new(self.data.as_ref().unwrap_or(&model.config().data().source))
     }
 }
 

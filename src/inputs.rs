@@ -9,9 +9,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use factorflow_core::Model;
-use factorflow_data::{Cache, Dataset};
+use factorflow_data::Dataset;
 
-use crate::console::Console;
+use crate::{console::Console, flags::DataFlags, output::spare};
 
 #[derive(Clone)]
 pub(crate) enum Input {
@@ -41,23 +41,32 @@ impl fmt::Display for Input {
 /// Finds and loads a model's inputs. The training data is opened only if a row is asked for.
 pub(crate) struct Inputs<'a> {
     model: &'a Model,
+    data: &'a DataFlags,
+    /// The command's output, which no input may be.
+    out: &'a Path,
     console: &'a Console,
     dataset: OnceCell<Dataset>,
     rows_by_name: OnceCell<HashMap<String, usize>>,
 }
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn new(model: &'a Model, console: &'a Console) -> Self {
-        Self { model, console, dataset: OnceCell::new(), rows_by_name: OnceCell::new() }
+    pub(crate) fn new(model: &'a Model, data: &'a DataFlags, out: &'a Path, console: &'a Console) -> Result<Self> {
+        spare(data.path(model), out)?;
+        Ok(Self { model, data, out, console, dataset: OnceCell::new(), rows_by_name: OnceCell::new() })
     }
 
     pub(crate) fn dataset(&self) -> Result<&Dataset> {
         if let Some(dataset) = self.dataset.get() {
             return Ok(dataset);
         }
-        let opened = self.model.dataset(None, &Cache::locate()?, self.console);
-        let dataset = opened.context("rows come from the training data, so give image files if that is gone")?;
+        let opened = self.data.open(self.model, self.console);
+        let dataset = opened.context("rows come from the training data, and --data can say where it is")?;
         Ok(self.dataset.get_or_init(|| dataset))
+    }
+
+    /// The dataset, if something has needed it.
+    pub(crate) fn opened(&self) -> Option<&Dataset> {
+        self.dataset.get()
     }
 
     /// A row number; else a file, relative to `base`; else the name of a file in the training folder.
@@ -67,12 +76,13 @@ impl<'a> Inputs<'a> {
         }
         let path = base.join(text);
         if path.is_file() {
+            spare(&path, self.out)?;
             return Ok(Input::File(path));
         }
         let names = self.rows_by_name.get_or_init(|| {
             let named =
                 |data: &Dataset| (0..data.len()).map_while(|row| Some((data.row_name(row)?.to_owned(), row))).collect();
-            let from_folder = Path::new(&self.model.config().data().source).is_dir();
+            let from_folder = self.data.path(self.model).is_dir();
             from_folder.then(|| self.dataset().ok()).flatten().map(named).unwrap_or_default()
         });
         match names.get(text) {

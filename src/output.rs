@@ -29,9 +29,26 @@ pub(crate) fn ends_in(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case(extension))
 }
 
-/// Refuses an `--out` that does not end as it must, which also keeps it from replacing an input.
+/// Refuses an `--out` that does not end as it must.
 pub(crate) fn require_ending(path: &Path, extension: &str) -> Result<()> {
     ensure!(ends_in(path, extension), Usage(format!("{} must end in .{extension}", path.display())));
+    Ok(())
+}
+
+/// Refuses an `out` that would replace `input`, or add pictures to it if it is a folder of images.
+pub(crate) fn spare(input: &Path, out: &Path) -> Result<()> {
+    let (Ok(real), Ok(absolute)) = (input.canonicalize(), std::path::absolute(out)) else { return Ok(()) };
+    let Some(existing) = absolute.ancestors().find_map(|path| path.canonicalize().ok()) else { return Ok(()) };
+    let (out_name, input_name) = (out.display(), input.display());
+    ensure!(!(out.exists() && existing == real), Usage(format!("{out_name} is an input. Choose another --out")));
+    // The files of a run are not taken for data.
+    let in_a_run =
+        existing.ancestors().take_while(|&folder| folder != real).any(|folder| folder.join("run.json").exists());
+    let joins = real.is_dir() && existing.starts_with(&real) && !in_a_run && !ends_in(out, "npy");
+    ensure!(
+        !joins,
+        Usage(format!("{out_name} would become part of the data in {input_name}. Choose an --out outside it"))
+    );
     Ok(())
 }
 
@@ -42,7 +59,10 @@ impl Form {
         let form = match () {
             () if ends_in(out, "png") => Self::Sheet,
             () if ends_in(out, "gif") => Self::Animation,
-            () if ["jpg", "jpeg", "pdf", "svg", "npy", "csv"].iter().any(|ending| ends_in(out, ending)) => {
+            () if ["jpg", "jpeg", "webp", "bmp", "tif", "tiff", "pdf", "svg", "npy", "csv"]
+                .iter()
+                .any(|ending| ends_in(out, ending)) =>
+            {
                 bail!(usage("--out is a .png sheet, a .gif animation or a folder"))
             }
             () => Self::Folder,

@@ -1,9 +1,9 @@
 //! `factorflow data`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use factorflow_core::{Config, random_row};
+use factorflow_core::{Config, distinct_rows};
 use factorflow_data::{Cache, DataConfig, Dataset, Shape, catalogue};
 use factorflow_report::{Picture, mesh_picture, text_table};
 use indicatif::{DecimalBytes, HumanCount};
@@ -11,7 +11,7 @@ use indicatif::{DecimalBytes, HumanCount};
 use crate::{
     console::Console,
     flags::{key_and_value, within},
-    output::{Folder, Form, grid, pictures, write_gif, write_png},
+    output::{Folder, Form, grid, pictures, spare, write_gif, write_png},
 };
 
 /// Pixels a side of a drawn mesh.
@@ -105,12 +105,13 @@ fn describe(dataset: &Dataset) -> String {
 impl Preview {
     fn run(self, cache: &Cache, console: &Console) -> Result<()> {
         let form = Form::of(&self.out, self.count)?;
-        let data = Config::load_data(&[&[("data.source".to_owned(), self.data)], &self.overrides[..]].concat())?;
+        let data = Config::load_data(&DataConfig::new(self.data), &self.overrides)?;
+        spare(Path::new(&data.source), &self.out)?;
         let dataset = Dataset::open(&data, cache, console)?;
-        let rows: Vec<usize> = match dataset.len() <= self.count {
-            true => (0..dataset.len()).collect(),
-            false => (0..self.count).map(|index| random_row(self.seed, index, dataset.len())).collect(),
-        };
+        let mut rows = distinct_rows(self.seed, "preview", dataset.len(), self.count);
+        if rows.len() == dataset.len() {
+            rows.sort_unstable();
+        }
         let (drawn, description) = (draw(&dataset, &rows), describe(&dataset));
         match form {
             Form::Sheet => write_png(&grid(description.clone(), &drawn).render(), &self.out)?,

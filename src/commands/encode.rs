@@ -4,21 +4,19 @@ use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use factorflow_core::{Encoded, Representation};
-use factorflow_data::Cache;
 
 use crate::{
     console::Console,
-    flags::ModelFlags,
-    output::{require_ending, write_npy},
+    flags::{DataFlags, ModelFlags},
+    output::{require_ending, spare, write_npy},
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A run folder, or one checkpoint folder inside it
     run: PathBuf,
-    /// A dataset's name or a path [default: the training data]
-    #[arg(long)]
-    data: Option<String>,
+    #[command(flatten)]
+    data: DataFlags,
     /// Write [n, d] as pca, sum, scalars or flat, instead of [n, units, width]
     #[arg(long, value_name = "R")]
     representation: Option<Representation>,
@@ -33,7 +31,8 @@ impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         require_ending(&self.out, "npy")?;
         let model = self.model.open(&self.run)?;
-        let dataset = model.dataset(self.data.as_deref(), &Cache::locate()?, console)?;
+        spare(self.data.path(&model), &self.out)?;
+        let dataset = self.data.open(&model, console)?;
         let clock = Instant::now();
         let encoded = Encoded::new(&model, &dataset, console)?;
         tracing::info!("encoded {} images in {:.3} s", dataset.len(), clock.elapsed().as_secs_f64());

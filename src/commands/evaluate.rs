@@ -7,15 +7,15 @@ use factorflow_core::{
     Error, FeatureModel, Model, Representation,
     score::{Report, Request, Score, score_codes, score_features, score_model},
 };
-use factorflow_data::{Cache, Dataset, read_codes, read_factors_for, read_features};
+use factorflow_data::{Dataset, read_codes, read_factors_for, read_features};
 use factorflow_metrics::{Factors, Input, Metric};
 
 use crate::{
     Usage,
     console::Console,
     figures::{score_tables, write_heat_map},
-    flags::{COUNTS, ModelFlags, SolverFlags, within},
-    output::require_ending,
+    flags::{COUNTS, DataFlags, ModelFlags, SolverFlags, within},
+    output::{require_ending, spare},
 };
 
 #[derive(clap::Args)]
@@ -36,9 +36,8 @@ pub(crate) struct Args {
     /// Scores such as dci,mig, or `all` [default: for a run its evaluate.metrics or factor_vae,dci,mig; for codes all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = scores)]
     metrics: Vec<Vec<Score>>,
-    /// A dataset's name or a path [default: the training data]
-    #[arg(long, requires = "run")]
-    data: Option<String>,
+    #[command(flatten)]
+    data: DataFlags,
     /// How units become one row of numbers: pca, sum, scalars or flat [default: the method's]
     #[arg(long, value_name = "R")]
     representation: Option<Representation>,
@@ -112,7 +111,8 @@ impl Args {
 
     fn score_run(&self, run: &Path, console: &Console) -> Result<Report> {
         let model = self.weights.open(run)?;
-        let dataset = model.dataset(self.data.as_deref(), &Cache::locate()?, console)?;
+        self.plot.iter().try_for_each(|plot| spare(self.data.path(&model), plot))?;
+        let dataset = self.data.open(&model, console)?;
         let mut default = default_scores(&model, &dataset);
         if self.model.is_some() && !default.iter().any(|score| score.is_distance()) {
             default.extend([Score::Frechet, Score::Kid, Score::Fid]);

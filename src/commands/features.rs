@@ -1,15 +1,19 @@
 //! `factorflow features`
 
-use std::{fs::File, io::BufWriter, path::PathBuf};
+use std::{
+    fs::File,
+    io::BufWriter,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use factorflow_core::{Config, FeatureModel, FeatureNetwork, Partial};
-use factorflow_data::{Cache, Dataset, NpyWriter, Progress, Shape};
+use factorflow_data::{Cache, DataConfig, Dataset, NpyWriter, Progress, Shape};
 
 use crate::{
     console::Console,
     flags::{DeviceFlag, key_and_value},
-    output::require_ending,
+    output::{require_ending, spare},
 };
 
 #[derive(clap::Args)]
@@ -32,7 +36,8 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         require_ending(&self.out, "npy")?;
-        let data = Config::load_data(&[&[("data.source".to_owned(), self.data)], &self.overrides[..]].concat())?;
+        let data = Config::load_data(&DataConfig::new(self.data), &self.overrides)?;
+        spare(Path::new(&data.source), &self.out)?;
         let device = self.device.open()?;
         let dataset = Dataset::open(&data, &Cache::locate()?, console)?;
         let Shape::Image { height, width, channels } = dataset.shape() else {

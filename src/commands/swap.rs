@@ -9,7 +9,7 @@ use factorflow_report::Sheet;
 
 use crate::{
     console::Console,
-    flags::{COUNTS, ModelFlags, SolverFlags, within},
+    flags::{COUNTS, DataFlags, ModelFlags, SolverFlags, within},
     inputs::{Input, Inputs},
     output::{Folder, Form, write_gif, write_png},
     swaps::{Group, Swapped, Swapper, list, sheet},
@@ -44,6 +44,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    data: DataFlags,
+    #[command(flatten)]
     solver: SolverFlags,
     #[command(flatten)]
     model: ModelFlags,
@@ -67,10 +69,12 @@ impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         let model = self.model.open(&self.run)?;
         let swapper = Swapper { model: &model, sampler: self.solver.sampler(&model)?, seed: self.seed };
-        let inputs = Inputs::new(&model, console);
-        let (groups, matches) = self.groups(&model, &inputs, console)?;
+        let out = self.out.clone().unwrap_or_else(|| model.figures().join("swap.png"));
+        let inputs = Inputs::new(&model, &self.data, &out, console)?;
+        let matches = Matches::stored(&model);
         let listed = self.listed_pairs(&model, &inputs, matches.as_ref())?;
         let (count, rows) = if listed.is_empty() { (self.count, inputs.dataset()?.len()) } else { (listed.len(), 0) };
+        let groups = self.groups(&model, &inputs, matches, console)?;
         let pair = |index: usize| {
             listed.get(index).cloned().unwrap_or_else(|| {
                 let (source, target) = random_pair(self.seed, index, rows);
@@ -80,7 +84,6 @@ impl Args {
 
         let own = listed.iter().filter(|pair| pair.own.is_some()).count();
         let outputs = own + (count - own) * groups.len();
-        let out = self.out.unwrap_or_else(|| model.figures().join("swap.png"));
         let form = Form::of(&out, outputs)?;
         let columns = ["pair", "source", "target", "units", "factor"];
         let mut folder = (form == Form::Folder).then(|| Folder::create(&out, &columns)).transpose()?;
@@ -116,21 +119,21 @@ impl Args {
         console.print(out.display())
     }
 
-    /// What to swap, and the factor of each unit where that is known.
-    fn groups(&self, model: &Model, inputs: &Inputs, console: &Console) -> Result<(Vec<Group>, Option<Matches>)> {
-        let matches = Matches::stored(model);
+    /// What to swap. `stored` gives the factor of each unit, if an evaluation has found that.
+    fn groups(&self, model: &Model, inputs: &Inputs, stored: Option<Matches>, console: &Console) -> Result<Vec<Group>> {
         if !self.factors.is_empty() {
+            // Data that is at hand may have been labelled anew.
             let find = || anyhow::Ok(Matches::find(model, inputs.dataset()?, console)?);
-            let matches = matches.map_or_else(find, Ok).context("--factors has to match units to labelled factors")?;
-            return Ok((Group::of_factors(&self.factors, &matches)?, Some(matches)));
+            let matches = stored.filter(|_| inputs.opened().is_none()).map_or_else(find, Ok);
+            return Group::of_factors(
+                &self.factors,
+                &matches.context("--factors has to match units to labelled factors")?,
+            );
         }
-        let chosen = self.units.iter().map(|text| Group::parse(text, model, matches.as_ref()).context("--units"));
-        let groups = if self.units.is_empty() {
-            Group::each_unit(model, matches.as_ref())
-        } else {
-            chosen.collect::<Result<_>>()?
-        };
-        Ok((groups, matches))
+        if self.units.is_empty() {
+            return Ok(Group::each_unit(model, stored.as_ref()));
+        }
+        self.units.iter().map(|text| Group::parse(text, model, stored.as_ref()).context("--units")).collect()
     }
 
     /// The pairs that the user named; none if they are to be drawn.
@@ -156,6 +159,14 @@ fn read_pairs(path: &Path, model: &Model, inputs: &Inputs, matches: Option<&Matc
             bail!("{}: the header is `{}`, and has to name `source` and `target`", path.display(), header.join(","))
         }
     };
+    for (column, name) in table.header().unwrap_or_default().iter().enumerate() {
+        if ![Some(source), Some(target), units].contains(&Some(column)) {
+            tracing::warn!(
+                "{}: the column `{name}` is not used; the columns are source, target and units",
+                path.display()
+            );
+        }
+    }
     let base = path.parent().unwrap_or(Path::new(""));
     let input = |row: Row, column: usize, name: &str| {
         ensure!(!row.get(column).is_empty(), "the {name} is missing");
@@ -191,7 +202,8 @@ fn add_files(folder: &mut Folder, first: usize, pairs: &[Pair], swapped: &[Swapp
 fn sheet_by_pair(pairs: &[Pair], swapped: &[Swapped], groups: &[Group]) -> Sheet {
     let rows = pairs.iter().zip(swapped).flat_map(|(pair, Swapped { source, target, outputs })| {
         let row = move |(group, output): (&Group, &_)| {
-            (group.label.clone(), [source, target, output].map(Clone::clone).to_vec())
+            let label = format!("{} of {} into {}", group.label, pair.target.label(), pair.source.label());
+            (label, [source, target, output].map(Clone::clone).to_vec())
         };
         pair.groups(groups).iter().zip(outputs).map(row)
     });

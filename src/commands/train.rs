@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use factorflow_core::{
     Config, Device, Model, Observer, Record, Trained,
-    score::{Matches, Request, is_scored, score_model},
+    score::{Matches, Request, score_model, stored_scores},
     train,
 };
 use factorflow_data::{Cache, Dataset, Progress, Shape};
@@ -101,18 +101,19 @@ impl Watcher<'_> {
             return Ok(());
         }
         let model = Model::open(out, &self.device, None)?;
-        if is_scored(&model) {
-            return Ok(());
+        let sheet = model.figures().join("swap.png");
+        if let Some(scores) = stored_scores(&model, &request.scores).filter(|_| sheet.exists()) {
+            return self.console.print(format!("scores: {}\nswaps: {}", scores.display(), sheet.display()));
         }
         let dataset = Dataset::open(config.data(), cache, self)?;
         let report = score_model(&model, &dataset, &request, self)?;
         write_heat_map(&report, &model.figures().join("heatmap.png"))?;
-        let (matches, sheet) = (Matches::stored(&model), model.figures().join("swap.png"));
-        swap_sheet(&model, &dataset, &Group::each_unit(&model, matches.as_ref()), 8, &sheet)?;
+        let matches = Matches::stored(&model);
         if let Some(matches) = &matches {
             let factors = Group::of_factors(matches.factors(), matches)?;
             swap_sheet(&model, &dataset, &factors, 8, &model.figures().join("swap-factors.png"))?;
         }
+        swap_sheet(&model, &dataset, &Group::each_unit(&model, matches.as_ref()), 8, &sheet)?;
         self.console.print(format!("{}\n\nswaps: {}", score_tables(&report).trim_end(), sheet.display()))
     }
 }

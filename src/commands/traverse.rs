@@ -10,7 +10,7 @@ use ndarray::{Array2, Array3, Axis, s};
 
 use crate::{
     console::Console,
-    flags::{ModelFlags, SolverFlags, within},
+    flags::{DataFlags, ModelFlags, SolverFlags, within},
     inputs::Inputs,
     output::{Folder, Form, pictures, write_gif, write_png},
     swaps::Group,
@@ -39,6 +39,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    data: DataFlags,
+    #[command(flatten)]
     solver: SolverFlags,
     #[command(flatten)]
     model: ModelFlags,
@@ -50,7 +52,7 @@ impl Args {
         let sampler = self.solver.sampler(&model)?;
         let out = self.out.clone().unwrap_or_else(|| model.figures().join("traverse.png"));
         let form = Form::of(&out, model.units() * self.frames)?;
-        let inputs = Inputs::new(&model, console);
+        let inputs = Inputs::new(&model, &self.data, &out, console)?;
         let encode = |text: &Option<String>, flag: &'static str| {
             let Some(text) = text else { return anyhow::Ok(None) };
             let input = inputs.find(text, Path::new("")).context(flag)?;
@@ -111,9 +113,10 @@ impl Args {
 
 /// Every unit at one point of its way.
 fn animation_frame(title: &str, units: &[(String, Vec<Picture>)], frame: usize) -> Picture {
-    let rows = units.chunks(ANIMATION_COLUMNS).map(|units| {
-        let labels: Vec<&str> = units.iter().map(|(label, _)| label.as_str()).collect();
-        (labels.join(", "), units.iter().map(|(_, frames)| frames[frame].clone()).collect())
-    });
+    let tile = |(label, frames): &(String, Vec<Picture>)| {
+        let rows = vec![(String::new(), vec![frames[frame].clone()])];
+        Sheet { title: String::new(), columns: vec![label.clone()], rows }.render()
+    };
+    let rows = units.chunks(ANIMATION_COLUMNS).map(|units| (String::new(), units.iter().map(tile).collect()));
     Sheet { title: title.to_owned(), columns: Vec::new(), rows: rows.collect() }.render()
 }

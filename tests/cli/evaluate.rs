@@ -80,4 +80,6 @@ fn training_ends_with_the_configs_scores() {
     let scratch = Scratch::with_shapes();
     assert!(scratch.ok(&train("run", "--set evaluate.metrics=dci")).out.contains("dci.disentanglement"));
     assert!(scratch.path("run/figures/swap.png").exists() && scratch.path("run/figures/swap-factors.png").exists());
+    assert!(scratch.ok(&train("run", "--set evaluate.metrics=dci")).out.contains("scores.json"));
+    assert!(scratch.ok(&train("run", "--set evaluate.metrics=dci,sap")).out.contains("sap.continuous"));
 }

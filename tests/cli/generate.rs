@@ -85,6 +85,8 @@ fn factors_swap_the_units_that_dci_gives_them() {
     );
     assert_eq!(manifest[1..].iter().map(units).sum::<usize>(), 4);
     scratch.refuses(1, "swap run --factors size", &["colour, x, y"]);
+    scratch.write("shapes/labels.csv", scratch.lines("shapes/labels.csv").join("\n").replace("colour", "hue"));
+    scratch.ok("swap run --factors hue");
 }
 
 #[test]
@@ -100,6 +102,32 @@ fn codes_are_in_row_order_and_each_representation_has_its_shape() {
     assert_ne!(codes("--weights raw"), all);
     scratch.write("one/a.png", scratch.read("shapes/29.png"));
     assert_eq!(codes("--data one").slice(ndarray::s![0, .., ..]), all.slice(ndarray::s![29, .., ..]));
+}
+
+#[test]
+fn a_copy_of_the_data_is_treated_as_the_original_was() {
+    let scratch = Scratch::with_shapes();
+    std::fs::rename(scratch.path("shapes/labels.csv"), scratch.path("outside.csv")).unwrap();
+    scratch.ok(&train("run", "--set data.crop=0,0,8,8 --set data.labels=outside.csv"));
+    let before = scratch.ok("evaluate run --metrics mig").out;
+    std::fs::rename(scratch.path("shapes"), scratch.path("moved")).unwrap();
+    assert!(before.contains("colour") && scratch.ok("evaluate run --metrics mig --data moved").out == before);
+    scratch.ok("swap run --data moved");
+}
+
+#[test]
+fn an_input_is_never_the_output() {
+    let scratch = Scratch::trained();
+    scratch.write("mine.png", scratch.read("shapes/00.png"));
+    scratch.write_npy("mine.npy", &[1, 16, 16], &[0.5; 256]);
+    for command in [
+        "swap run --source mine.png --target 3 --out ./mine.png",
+        "traverse run --to mine.png --out mine.png",
+        "encode run --data mine.npy --out mine.npy",
+        "features mine.npy --out mine.npy",
+    ] {
+        scratch.refuses(2, command, &["is an input"]);
+    }
 }
 
 #[test]

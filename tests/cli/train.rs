@@ -95,6 +95,36 @@ fn another_experiment_is_refused_with_its_keys() {
 }
 
 #[test]
+fn editing_the_stored_config_does_not_change_the_experiment() {
+    let scratch = Scratch::trained();
+    let stored = scratch.lines("run/config.toml").join("\n");
+    scratch.write("run/config.toml", stored.replace("orthogonality = 0.01", "orthogonality = 0.5"));
+    scratch.refuses(1, "train run/config.toml --out run", &["loss.orthogonality is 0.01 there, and 0.5 here"]);
+    scratch.refuses(1, "sample run", &["Undo the edit"]);
+    scratch.write("run/config.toml", stored.replace("steps = 30", "steps = 31"));
+    assert!(scratch.ok("train run/config.toml --out run").log.contains("after step 30"));
+}
+
+#[test]
+fn a_run_inside_its_data_does_not_become_data() {
+    let scratch = Scratch::with_shapes();
+    scratch.ok(&train("shapes/runs/a", ""));
+    scratch.ok("swap shapes/runs/a");
+    scratch.ok(&train("shapes/runs/a", "--set train.steps=31"));
+    scratch.refuses(2, "sample shapes/runs/a --out shapes/new/samples.png", &["part of the data"]);
+    scratch.refuses(2, "data preview shapes --out shapes/preview.png", &["part of the data"]);
+}
+
+#[test]
+fn a_finished_run_gets_back_its_first_stage_and_learns_where_its_data_went() {
+    let scratch = Scratch::trained();
+    scratch.remove("run/autoencoder");
+    std::fs::rename(scratch.path("shapes"), scratch.path("moved")).unwrap();
+    assert!(scratch.ok(&train("run", "--set data.source=moved")).log.contains("already done"));
+    scratch.ok("swap run");
+}
+
+#[test]
 fn a_folder_that_is_not_a_run_is_left_alone() {
     let scratch = Scratch::new();
     scratch.write("mine/config.toml", "precious");

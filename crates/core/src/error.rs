@@ -46,6 +46,13 @@ pub enum Error {
     )]
     DifferentExperiment { path: PathBuf, differences: Vec<String> },
 
+    #[error(
+        "{} is no longer what was trained. Against run.json:\n{}\nUndo the edit, and train a copy of the file in another \
+         folder",
+        path.display(), differences.join("\n")
+    )]
+    EditedConfig { path: PathBuf, differences: Vec<String> },
+
     #[error("this run keeps no moving average, since its train.ema is 0. Use --weights raw")]
     NoAverage,
 
@@ -91,6 +98,14 @@ fn advice(cause: &io::Error) -> &'static str {
 }
 
 impl Error {
+    /// Whether a file is wrong or missing, as opposed to unreadable for now.
+    pub(crate) fn is_damage(&self) -> bool {
+        match self {
+            Self::Io { cause, .. } => cause.kind() == io::ErrorKind::NotFound,
+            other => matches!(other, Self::Damaged { .. }),
+        }
+    }
+
     pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Self {
         Self::Damaged { path: path.to_owned(), reason: reason.to_string() }
     }

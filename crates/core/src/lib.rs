@@ -29,7 +29,7 @@ pub use self::{
     features::{FeatureModel, FeatureNetwork},
     files::{Partial, write_atomically},
     model::{Model, WeightSet},
-    random::{random_pair, random_row},
+    random::{distinct_rows, random_pair, random_row},
     represent::{Encoded, Representation},
     run::{Record, export},
     solver::{Sampler, Solver},

@@ -116,27 +116,45 @@ impl Model {
         self.architecture.method.representation()
     }
 
-    /// The training data, or another `source` brought to the model's size and channels.
-    pub fn dataset(&self, source: Option<&str>, cache: &Cache, progress: &dyn Progress) -> Result<Dataset, Error> {
+    /// The training data, or another `source`, with `(dotted key, value)` overrides of the `[data]` table.
+    ///
+    /// Other data is cropped, fitted and sized as the training data was. The keys that describe one file, such as its
+    /// labels, carry over only to a copy of the training data.
+    pub fn dataset(
+        &self,
+        source: Option<&str>,
+        overrides: &[(String, String)],
+        cache: &Cache,
+        progress: &dyn Progress,
+    ) -> Result<Dataset, Error> {
         let trained = self.config().data();
-        let Some(source) = source else {
-            let dataset = Dataset::open(trained, cache, progress)?;
-            if dataset.fingerprint() == self.run.info.dataset.fingerprint {
+        let source_key = source.map(|source| ("data.source".to_owned(), source.to_owned()));
+        let overrides: Vec<_> = source_key.into_iter().chain(overrides.iter().cloned()).collect();
+        let moved = Config::load_data(trained, &overrides)?;
+        let open = |data: &DataConfig| -> Result<Dataset, Error> {
+            let dataset = Dataset::open(&DataConfig { size: trained.size, ..data.clone() }, cache, progress)?;
+            if image_dims(dataset.name(), dataset.shape())? == self.image() {
                 return Ok(dataset);
             }
-            tracing::warn!("the images of {} have changed since the run was trained", trained.source);
-            return self.dataset(Some(&trained.source), cache, progress);
+            let fitted = DataConfig { size: trained.size, channels: Some(self.image()[2]), ..data.clone() };
+            Ok(Dataset::open(&fitted, cache, progress)?)
         };
-        let mut data = DataConfig::new(source);
-        data.resolve_paths(Path::new(""));
-        if data.source == trained.source {
-            data = trained.clone();
+        if moved.source == trained.source {
+            let dataset = open(&moved)?;
+            if !self.was_trained_on(&dataset) {
+                tracing::warn!("the images of {} are not those that the run was trained on", moved.source);
+            }
+            return Ok(dataset);
         }
-        (data.size, data.fit, data.background) = (trained.size, trained.fit, trained.background);
-        data.channels = Some(self.image()[2]);
-        let dataset = Dataset::open(&data, cache, progress)?;
-        image_dims(dataset.name(), dataset.shape())?;
-        Ok(dataset)
+        let general =
+            DataConfig { array: None, layout: None, range: None, labels: None, pairs: None, ..trained.clone() };
+        let other = Config::load_data(&general, &overrides)?;
+        let copy = (other != moved).then(|| open(&moved).ok()).flatten().filter(|dataset| self.was_trained_on(dataset));
+        copy.map_or_else(|| open(&other), Ok)
+    }
+
+    pub(crate) fn was_trained_on(&self, dataset: &Dataset) -> bool {
+        dataset.fingerprint() == self.run.info.dataset.fingerprint
     }
 
     /// An image file, treated as the training images were.

@@ -19,7 +19,7 @@ pub(crate) fn normals(rng: &mut Pcg64, count: usize) -> Vec<f32> {
 }
 
 /// Up to `count` distinct rows out of `rows`, in random order.
-pub(crate) fn distinct_rows(seed: u64, purpose: &str, rows: usize, count: usize) -> Vec<usize> {
+pub fn distinct_rows(seed: u64, purpose: &str, rows: usize, count: usize) -> Vec<usize> {
     rand::seq::index::sample(&mut keyed(seed, purpose, 0), rows, count.min(rows)).into_vec()
 }
 

@@ -20,7 +20,10 @@ pub(crate) struct Found {
 pub(crate) fn files(folder: &Path) -> Result<Vec<Found>> {
     let visible = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || ["__MACOSX", "@eaDir"].contains(&&*name))
+        // A run that is trained inside its own data would otherwise add its figures to it.
+        let is_run =
+            entry.file_type().is_dir() && ["run.json", "log.jsonl"].iter().all(|file| entry.path().join(file).exists());
+        entry.depth() == 0 || !(is_run || name.starts_with('.') || ["__MACOSX", "@eaDir"].contains(&&*name))
     };
     let mut found = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(visible) {

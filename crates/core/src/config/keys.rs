@@ -5,7 +5,7 @@ use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
 /// Dotted keys with their values; an unset one is null.
-pub(super) type Keys = serde_json::Map<String, Value>;
+pub(crate) type Keys = serde_json::Map<String, Value>;
 
 pub(super) fn flatten(settings: &impl Serialize) -> Keys {
     fn walk(prefix: &str, value: Value, keys: &mut Keys) {

@@ -85,10 +85,11 @@ impl Config {
         Source::find(file_or_preset)?.resolve(overrides)
     }
 
-    /// The default `[data]` table with `(dotted key, value)` overrides, for looking at data without an experiment.
-    pub fn load_data(overrides: &[(String, String)]) -> Result<DataConfig, Error> {
+    /// A `[data]` table with `(dotted key, value)` overrides, for using data outside training.
+    pub fn load_data(base: &DataConfig, overrides: &[(String, String)]) -> Result<DataConfig, Error> {
         let build = || {
-            let (mut table, mut valid) = (Table::new(), keys::flatten(&Common::default()));
+            let (mut table, mut valid) =
+                (Table::from_iter([("data".to_owned(), data_table(base)?)]), keys::flatten(&Common::default()));
             valid.retain(|key, _| key.starts_with("data."));
             overrides.iter().try_for_each(|(key, text)| set(&mut table, key, text, &valid))?;
             parse::<Common>(table)
@@ -114,8 +115,7 @@ fn build(mut table: Table, base: &Path, overrides: &[(String, String)]) -> Resul
     if let Some(data) = table.get_mut("data") {
         let mut stated: Common = parse(Table::from_iter([("data".to_owned(), data.clone())]))?;
         stated.data.resolve_paths(base);
-        *data =
-            Value::try_from(stated.data).map_err(|error| Broken { key: "data".into(), problem: error.to_string() })?;
+        *data = data_table(&stated.data)?;
     }
     for (key, text) in overrides {
         set(&mut table, key, text, &valid)?;
@@ -130,6 +130,10 @@ fn build(mut table: Table, base: &Path, overrides: &[(String, String)]) -> Resul
     config.common.data.resolve_paths(Path::new(""));
     config.check()?;
     Ok(config)
+}
+
+fn data_table(data: &DataConfig) -> Result<Value, Broken> {
+    Value::try_from(data).map_err(|error| Broken { key: "data".into(), problem: error.to_string() })
 }
 
 fn unknown(key: &str, valid: &Keys) -> Broken {
@@ -165,6 +169,8 @@ fn set(table: &mut Table, key: &str, text: &str, valid: &Keys) -> Result<(), Bro
             let items = text.trim_matches(['[', ']']).split(',').map(str::trim);
             Value::Array(items.filter(|item| !item.is_empty()).map(literal).collect())
         }
+        // A key that is unset by default does not show its type, but numbers with commas can only be a list.
+        (serde_json::Value::Null, Value::String(_)) => format!("[{text}]").parse().unwrap_or(literal(text)),
         (_, value) => value,
     };
     let (tables, name) = key.rsplit_once('.').unwrap_or(("", key));

@@ -10,9 +10,9 @@ mod tests;
 use factorflow_data::DataConfig;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::load::parse;
 pub use self::presets::Preset;
 use self::rules::Checked;
+pub(crate) use self::{keys::Keys, load::parse};
 use crate::{
     Sampler,
     method::{Architecture, MethodConfig},
@@ -47,7 +47,8 @@ pub struct Config {
 
 /// Keys that may change when a run is resumed, because the weights do not depend on them. The data's place may change
 /// too: its fingerprint is what counts.
-const INCIDENTAL: [&str; 8] = [
+const INCIDENTAL: [&str; 9] = [
+    "train.steps",
     "train.micro_batch",
     "train.save_every",
     "train.keep",
@@ -100,17 +101,28 @@ impl Config {
         Tree { method: &self.method, common: &self.common }
     }
 
+    /// The keys that the weights at a given step depend on.
+    pub(crate) fn experiment(&self) -> Keys {
+        let mut keys = keys::flatten(&self.tree());
+        keys.retain(|key, _| !INCIDENTAL.iter().any(|free| key.starts_with(free)));
+        keys
+    }
+
+    /// One line for each of the `stored` keys that has another value here.
+    pub(crate) fn departures(&self, stored: &Keys) -> Vec<String> {
+        let ours = keys::flatten(&self.tree());
+        let values = stored.iter().map(|(key, there)| (key, there, ours.get(key).cloned().unwrap_or_default()));
+        let differing = values.filter(|(_, there, here)| *there != here);
+        differing.map(|(key, there, here)| format!("  {key} is {there} there, and {here} here")).collect()
+    }
+
     /// One line for each key in which this is another experiment than `stored`. More steps are the same experiment.
     pub(crate) fn differences(&self, stored: &Self) -> Vec<String> {
-        let (new, old) = (keys::flatten(&self.tree()), keys::flatten(&stored.tree()));
-        let longer = self.common.train.steps >= stored.common.train.steps;
-        let free = |key: &str| INCIDENTAL.iter().any(|free| key.starts_with(free)) || (longer && key == "train.steps");
-        let value = |keys: &keys::Keys, key: &str| keys.get(key).cloned().unwrap_or_default();
-        new.keys()
-            .chain(old.keys().filter(|key| !new.contains_key(*key)))
-            .filter(|key| !free(key) && value(&new, key) != value(&old, key))
-            .map(|key| format!("  {key} is {} there, and {} here", value(&old, key), value(&new, key)))
-            .collect()
+        let mut keys = stored.experiment();
+        if self.common.train.steps < stored.common.train.steps {
+            keys.insert("train.steps".to_owned(), stored.common.train.steps.into());
+        }
+        self.departures(&keys)
     }
 
     fn check(&self) -> Checked {

@@ -100,6 +100,7 @@ fn overrides_are_read_as_people_type_them() {
     assert_eq!(config.common.evaluate.metrics, ["dci", "mig"]);
     assert_eq!(std::path::Path::new(&config.data().source), std::env::current_dir().unwrap().join("2024"));
     assert!(config.to_toml().contains("orthogonality = 0.0"));
+    assert_eq!(smoke(&["data.crop=0,1,16,8"]).unwrap().data().crop, Some([0, 1, 16, 8]));
 }
 
 #[test]

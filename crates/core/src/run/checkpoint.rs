@@ -147,7 +147,7 @@ impl Checkpoints {
                 false => Err(Error::damaged(&path.join(MANIFEST), "it is for another step")),
             });
             match open.and_then(&load) {
-                Err(error @ (Error::Damaged { .. } | Error::Io { .. })) => {
+                Err(error) if error.is_damage() => {
                     tracing::warn!("the checkpoint of step {step} is damaged, trying the one before: {error}");
                 }
                 result => return result.map(Some),

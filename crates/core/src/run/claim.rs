@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use super::{CONFIG, DatasetInfo, FORMAT, INFO, Info, LOG, Log, Run, RunState, read_info};
+use super::{CONFIG, DatasetInfo, FORMAT, INFO, Info, LOG, Log, Run, RunState, read_config, read_info};
 use crate::{Config, Device, Error, error::During, files};
 
 const LOCK: &str = ".lock";
@@ -42,7 +42,7 @@ impl Claim {
         let lock = lock(path)?;
         // `run.json` is written first, so a start that was killed may have left nothing else.
         let begun = path.join(CONFIG).exists() || path.join(LOG).exists();
-        let stored = if begun { Config::read(&path.join(CONFIG))? } else { config.clone() };
+        let stored = if begun { read_config(path, &info)? } else { config.clone() };
         let differences = config.differences(&stored);
         if !differences.is_empty() {
             return Err(Error::DifferentExperiment { path: path.to_owned(), differences });
@@ -55,8 +55,9 @@ impl Claim {
         fs::create_dir_all(path).during("create", path)?;
         let lock = lock(path)?;
         require_vacant(path)?;
-        let (version, device) = Default::default();
-        let info = Info { format: FORMAT, version, device, dataset, first_stage: None, state: RunState::Training };
+        let (version, device, experiment) = Default::default();
+        let info =
+            Info { format: FORMAT, version, device, dataset, first_stage: None, state: RunState::Training, experiment };
         Ok(Self { run: Run { path: path.to_owned(), info, config: config.clone() }, _lock: lock })
     }
 
@@ -67,22 +68,29 @@ impl Claim {
         }
         let (old, new) = (&self.run.config.data().source, &config.data().source);
         let difference = match old == new {
-            true => format!("  data.source is {new:?} in both, but its images have changed"),
+            true => format!(
+                "  data.source is {new:?} in both, but its images have changed: {} there, and {} here",
+                self.run.info.dataset.rows, dataset.rows
+            ),
             false => format!("  data.source is {old:?} there, and {new:?} here"),
         };
         Err(Error::DifferentExperiment { path: self.run.path.clone(), differences: vec![difference] })
     }
 
-    /// Notes that `config` is now being trained on `device`, and clears away what a killed process left.
-    pub(crate) fn begin(&mut self, config: &Config, device: &Device) -> Result<(), Error> {
+    /// Stores `config`, notes the `device` if there is training to do, and clears away what a killed process left.
+    pub(crate) fn begin(&mut self, config: &Config, device: Option<&Device>) -> Result<(), Error> {
         let run = &mut self.run;
         for folder in [&run.path, &run.checkpoints().0, &run.first_stage_checkpoints().0] {
             files::sweep(folder);
         }
         run.config = config.clone();
-        run.info.version = env!("CARGO_PKG_VERSION").to_owned();
-        run.info.device = device.to_string();
-        self.update(|info| info.state = RunState::Training)?;
+        self.update(|info| {
+            info.experiment = config.experiment();
+            if let Some(device) = device {
+                (info.version, info.device) = (env!("CARGO_PKG_VERSION").to_owned(), device.to_string());
+                info.state = RunState::Training;
+            }
+        })?;
         files::write_atomically(&self.run.path.join(CONFIG), config.to_toml().as_bytes())
     }
 

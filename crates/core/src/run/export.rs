@@ -1,31 +1,33 @@
 //! A copy of a run for sharing.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use super::{CONFIG, Checkpoint, FIGURES, INFO, LOG, MATCHES, Run, SCORES, claim::require_vacant};
-use crate::{
-    Error,
-    error::During,
-    files::{self, Partial},
-};
+use crate::{Error, error::During, files};
 
 /// Copies the run at `path` to the new or empty folder `out`, with one checkpoint and no optimiser state.
 pub fn export(path: &Path, out: &Path) -> Result<(), Error> {
     let (run, chosen) = Run::open(path)?;
     require_vacant(out)?;
     let checkpoint = run.load(chosen, |checkpoint| checkpoint.verify().map(|()| checkpoint))?;
-    let partial = Partial::new(&std::path::absolute(out).during("find", out)?)?;
-    let copy = Run { path: partial.path().to_owned(), info: run.info.clone(), config: run.config.clone() };
-    checkpoint.export(&copy.checkpoints().path(checkpoint.step()))?;
+    let copy = Run { path: out.to_owned(), info: run.info.clone(), config: run.config.clone() };
     Checkpoint::open(&run.first_stage())?.export(&copy.first_stage())?;
+    checkpoint.export(&copy.checkpoints().path(checkpoint.step()))?;
 
-    let figures = fs::read_dir(run.figures()).into_iter().flatten().flatten();
-    let figures = figures.map(|entry| Path::new(FIGURES).join(entry.file_name()));
-    for name in [INFO, CONFIG, LOG, SCORES, MATCHES].map(Into::into).into_iter().chain(figures) {
-        let original = run.path.join(&name);
-        if original.is_file() {
-            files::write_atomically(&copy.path.join(&name), &fs::read(&original).during("read", &original)?)?;
-        }
+    let mut names: Vec<PathBuf> = Vec::new();
+    // Scores and figures are left behind with the later steps that they may show.
+    if run.checkpoints().steps().first() == Some(&checkpoint.step()) {
+        let figures = fs::read_dir(run.figures()).into_iter().flatten().flatten();
+        names.extend(figures.map(|entry| Path::new(FIGURES).join(entry.file_name())));
+        names.extend([SCORES, MATCHES].map(PathBuf::from));
     }
-    partial.publish()
+    // `run.json` goes last, since it is what makes the folder a run.
+    names.extend([CONFIG, LOG, INFO].map(PathBuf::from));
+    for (original, name) in names.iter().map(|name| (run.path.join(name), name)).filter(|(path, _)| path.is_file()) {
+        files::write_atomically(&out.join(name), &fs::read(&original).during("read", &original)?)?;
+    }
+    Ok(())
 }

@@ -17,7 +17,7 @@ pub(crate) use self::{
     tensor_file::{Named, TensorFile},
 };
 pub use self::{export::export, log::Record};
-use crate::{Config, Error, files};
+use crate::{Config, Error, config::Keys, files};
 
 /// The version of everything in a run folder.
 const FORMAT: u32 = 1;
@@ -41,6 +41,8 @@ pub(crate) struct Info {
     /// The SHA-256 of the first stage's weights, once they are final.
     pub(crate) first_stage: Option<String>,
     pub(crate) state: RunState,
+    /// The settings that were trained, which show if `config.toml` is edited.
+    experiment: Keys,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -80,7 +82,8 @@ impl Run {
             }
             false => return Err(Error::NotARun { path: path.to_owned() }),
         };
-        let (info, config) = (read_info(&folder)?, Config::read(&folder.join(CONFIG))?);
+        let info = read_info(&folder)?;
+        let config = read_config(&folder, &info)?;
         Ok((Self { path: folder, info, config }, checkpoint))
     }
 
@@ -113,6 +116,13 @@ impl Run {
     pub(crate) fn figures(&self) -> PathBuf {
         self.path.join(FIGURES)
     }
+}
+
+fn read_config(folder: &Path, info: &Info) -> Result<Config, Error> {
+    let path = folder.join(CONFIG);
+    let config = Config::read(&path)?;
+    let differences = config.departures(&info.experiment);
+    if differences.is_empty() { Ok(config) } else { Err(Error::EditedConfig { path, differences }) }
 }
 
 fn read_info(folder: &Path) -> Result<Info, Error> {

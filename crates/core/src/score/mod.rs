@@ -15,7 +15,7 @@ pub use self::{
     arrays::score_codes,
     distances::score_features,
     matches::Matches,
-    model::{is_scored, score_model},
+    model::{score_model, stored_scores},
     report::{Matrix, Report},
 };
 use crate::{FeatureModel, Representation, Sampler};

@@ -1,5 +1,7 @@
 //! Scoring a trained run on a dataset.
 
+use std::path::PathBuf;
+
 use factorflow_data::{Dataset, Progress};
 use factorflow_metrics::Factors;
 use serde_json::json;
@@ -53,10 +55,13 @@ pub fn score_model(
     Ok(report)
 }
 
-/// Whether the run's `scores.json` is of these weights.
-pub fn is_scored(model: &Model) -> bool {
-    let stored = files::read_json::<serde_json::Value>(&model.run.path.join(SCORES));
-    stored.is_ok_and(|stored| stored["protocol"]["model"]["sha256"] == model.hash.as_str())
+/// The run's `scores.json`, if it is of these weights and has each of the `scores` or the reason why not.
+pub fn stored_scores(model: &Model, scores: &[Score]) -> Option<PathBuf> {
+    let path = model.run.path.join(SCORES);
+    let stored = files::read_json::<serde_json::Value>(&path).ok()?;
+    let keys = || [&stored["scores"], &stored["protocol"]["skipped"]].into_iter().filter_map(|keys| keys.as_object());
+    let has = |score: &Score| keys().flatten().any(|(key, _)| key.split('.').next() == Some(score.name()));
+    (stored["protocol"]["model"]["sha256"] == model.hash.as_str() && scores.iter().all(has)).then_some(path)
 }
 
 fn describe(report: &mut Report, model: &Model, dataset: &Dataset, request: &Request) {
@@ -81,7 +86,7 @@ fn describe(report: &mut Report, model: &Model, dataset: &Dataset, request: &Req
     report.record("device", model.device.to_string());
     report.record("seed", request.seed);
     report.notes.extend(dataset.caveats().iter().map(|caveat| format!("{} is {caveat}", dataset.name())));
-    if trained_on.fingerprint != dataset.fingerprint() {
+    if !model.was_trained_on(dataset) {
         report.notes.extend(trained_on.caveats.iter().map(|caveat| format!("the training data was {caveat}")));
     }
 }
@@ -102,11 +107,11 @@ fn against_labels(
 
     let importance =
         report.matrix.as_ref().filter(|matrix| matrix.title == IMPORTANCE && representation == Representation::Pca);
-    let matches = importance.map(|matrix| Matches::from_importance(model, matrix.values.view(), factors));
+    let matches = importance.map(|matrix| Matches::from_importance(model, dataset, matrix.values.view(), factors));
     if request.scores.contains(&Score::Swap) {
         let matches = match matches {
             Some(matches) => Ok(matches),
-            None => Matches::from_codes(model, &encoded, factors, request.seed)?,
+            None => Matches::from_codes(model, dataset, &encoded, factors, request.seed)?,
         };
         match matches {
             Ok(matches) => generator.swap(report, factors, &matches)?,

@@ -35,6 +35,11 @@ impl Job<'_> {
         let required = claim.run.info.first_stage.clone();
         let find = |path| self.find(path).filter(|found| required.as_ref().is_none_or(|hash| hash == found.hash()));
 
+        // A cache that cannot be written is no reason not to train.
+        let _turn = match (required.is_none() && !cached.exists()).then(|| self.turn_to_make(&cached)) {
+            Some(Err(Error::Stopped)) => return Err(Error::Stopped),
+            turn => turn,
+        };
         let first_stage = if let Some(found) = find(&own) {
             found
         } else if let Some(found) = find(&cached) {

@@ -1,10 +1,6 @@
 //! The latents of a whole dataset: computed once, kept in the cache, and read through a memory map.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    path::Path,
-};
+use std::{fs::File, io::Write, path::Path};
 
 use factorflow_data::Mapped;
 
@@ -31,10 +27,7 @@ impl Job<'_> {
             if draws < rows as u64 {
                 return Ok(Latents::Encoded(autoencoder, &first_stage.weights));
             }
-            // Of several runs that start together, one computes the table and the others wait for it.
-            fs::create_dir_all(&folder).during("create", &folder)?;
-            let lock = files::lock_file(&folder.join(".lock"))?;
-            lock.lock().during("lock", &folder)?;
+            let _turn = self.turn_to_make(&path)?;
             if !exists() {
                 files::sweep(&folder);
                 self.write_latents(first_stage, &path)?;

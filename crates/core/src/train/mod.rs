@@ -9,7 +9,11 @@ mod settings;
 mod stage;
 mod state;
 
-use std::path::Path;
+use std::{
+    fs::{self, File, TryLockError},
+    path::Path,
+    time::Duration,
+};
 
 use factorflow_data::{Cache, Dataset, Progress};
 
@@ -21,12 +25,15 @@ pub(crate) use self::{
 };
 use self::{
     batch::{Batches, Latents, Table},
+    first_stage::FirstStage,
     settings::Precision,
     stage::Stage,
     state::State,
 };
 use crate::{
     Config, Device, Error, Record,
+    error::During,
+    files,
     method::Architecture,
     model::image_dims,
     prior::Prior,
@@ -102,14 +109,14 @@ pub fn train(
         // Damaged ones have been reported, and need not be again.
         claim.run.checkpoints().set_aside_after(checkpoint.step())?;
     }
-    if done {
-        claim.run.checkpoints().prune(claim.run.config.common.train.keep)?;
-        return claim.update(|info| info.state = RunState::Done).map(|()| Trained::Already);
-    }
 
-    claim.begin(config, device)?;
+    claim.begin(config, (!done).then_some(device))?;
     let job = Job { config, architecture: Architecture::new(config, channels), dataset, device, cache, observer };
-    let result = job.both_stages(&mut claim);
+    // A finished run needs its first stage too, which is restored from the cache if it was lost.
+    let result = job.first_stage(&mut claim).and_then(|first_stage| match done {
+        true => claim.run.checkpoints().prune(config.common.train.keep),
+        false => job.main_stage(&claim, &first_stage),
+    });
     let noted = claim.update(|info| {
         info.state = match result {
             Ok(()) => RunState::Done,
@@ -117,12 +124,11 @@ pub fn train(
             Err(_) => RunState::Failed,
         }
     });
-    result.and(noted).map(|()| Trained::Now)
+    result.and(noted).map(|()| if done { Trained::Already } else { Trained::Now })
 }
 
 impl Job<'_> {
-    fn both_stages(&self, claim: &mut Claim) -> Result<(), Error> {
-        let first_stage = self.first_stage(claim)?;
+    fn main_stage(&self, claim: &Claim, first_stage: &FirstStage) -> Result<(), Error> {
         let (method, settings) = (&*self.architecture.method, &self.config.common.train);
         let checkpoints = claim.run.checkpoints();
         let stage = Stage {
@@ -134,7 +140,7 @@ impl Job<'_> {
             device: self.device.inner(),
         };
         let mut state = stage.resume()?;
-        let latents = self.latents(&first_stage, (settings.steps - state.step) * settings.batch as u64)?;
+        let latents = self.latents(first_stage, (settings.steps - state.step) * settings.batch as u64)?;
         let save = |state: &State| {
             let mut files = state.files(method.layout());
             files.push((PRIOR, Prior::fit(&self.architecture, &self.dataset, &state.weights, state.ema.as_ref())));
@@ -155,6 +161,22 @@ impl Job<'_> {
             noise_len: stage.objective.noise_len(),
             seed: stage.seed,
             purpose: stage.name,
+        }
+    }
+
+    /// Waits for the right to make `path` in the cache. Of several runs that start together, one makes it for all.
+    fn turn_to_make(&self, path: &Path) -> Result<File, Error> {
+        let (lock, folder) = (path.with_extension("lock"), path.with_file_name(""));
+        fs::create_dir_all(&folder).during("create", &folder)?;
+        let file = files::lock_file(&lock)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(cause)) => return Err(cause).during("lock", &lock),
+                Err(TryLockError::WouldBlock) if self.observer.should_stop() => return Err(Error::Stopped),
+                Err(TryLockError::WouldBlock) => self.observer.update("waiting for another run's first stage", 0, None),
+            }
+            std::thread::sleep(Duration::from_millis(100));
         }
     }
 

@@ -95,20 +95,16 @@ pub(crate) struct ModelFlags {
     #[arg(long, ignore_case = true)]
     weights: Option<WeightsName>,
     #[command(flatten)]
-    pub(crate) device: DeviceFlag,
+    device: DeviceFlag,
 }
 
 impl ModelFlags {
     pub(crate) fn open(&self, run: &Path) -> Result<Model> {
-        self.open_on(run, &self.device.open()?)
-    }
-
-    pub(crate) fn open_on(&self, run: &Path, device: &Device) -> Result<Model> {
         let set = self.weights.map(|name| match name {
             WeightsName::Ema => WeightSet::Ema,
             WeightsName::Raw => WeightSet::Raw,
         });
-        Ok(Model::open(run, device, set)?)
+        Ok(Model::open(run, &self.device.open()?, set)?)
     }
 }
 
@@ -122,7 +118,7 @@ enum SolverName {
 }
 
 #[derive(Args)]
-pub(crate) struct SolverFlags {
+struct SolverFlags {
     /// How to integrate [default: the run's sample.solver]
     #[arg(long, ignore_case = true)]
     solver: Option<SolverName>,
@@ -136,7 +132,7 @@ pub(crate) struct SolverFlags {
 
 impl SolverFlags {
     /// The run's sampler, changed by the flags. Steps or a tolerance alone choose a solver that uses them.
-    pub(crate) fn sampler(&self, model: &Model) -> Result<Sampler> {
+    fn sampler(&self, model: &Model) -> Result<Sampler> {
         let mut sampler = model.config().sampler();
         sampler.solver = match self.solver {
             Some(SolverName::Dopri5) => Solver::Dopri5,
@@ -156,5 +152,23 @@ impl SolverFlags {
         sampler.steps = self.solver_steps.unwrap_or(sampler.steps);
         sampler.tolerance = self.tolerance.unwrap_or(sampler.tolerance);
         Ok(sampler)
+    }
+}
+
+/// The flags of every command that generates from a run.
+#[derive(Args)]
+pub(crate) struct GenerateFlags {
+    #[command(flatten)]
+    pub(crate) data: DataFlags,
+    #[command(flatten)]
+    solver: SolverFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+impl GenerateFlags {
+    pub(crate) fn open(&self, run: &Path) -> Result<(Model, Sampler)> {
+        let model = self.model.open(run)?;
+        self.solver.sampler(&model).map(|sampler| (model, sampler))
     }
 }

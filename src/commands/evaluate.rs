@@ -14,7 +14,7 @@ use crate::{
     Usage,
     console::Console,
     figures::{score_tables, write_heat_map},
-    flags::{COUNTS, DataFlags, ModelFlags, SolverFlags, within},
+    flags::{COUNTS, GenerateFlags, within},
     output::{require_ending, spare},
 };
 
@@ -36,8 +36,6 @@ pub(crate) struct Args {
     /// Scores such as dci,mig, or `all` [default: for a run its evaluate.metrics or factor_vae,dci,mig; for codes all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = scores)]
     metrics: Vec<Vec<Score>>,
-    #[command(flatten)]
-    data: DataFlags,
     /// How units become one row of numbers: pca, sum, scalars or flat [default: the method's]
     #[arg(long, value_name = "R")]
     representation: Option<Representation>,
@@ -60,9 +58,7 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    solver: SolverFlags,
-    #[command(flatten)]
-    weights: ModelFlags,
+    flags: GenerateFlags,
 }
 
 fn scores(text: &str) -> Result<Vec<Score>, String> {
@@ -110,9 +106,9 @@ impl Args {
     }
 
     fn score_run(&self, run: &Path, console: &Console) -> Result<Report> {
-        let model = self.weights.open(run)?;
-        self.plot.iter().try_for_each(|plot| spare(self.data.path(&model), plot))?;
-        let dataset = self.data.open(&model, console)?;
+        let (model, sampler) = self.flags.open(run)?;
+        self.plot.iter().try_for_each(|plot| spare(self.flags.data.path(&model), plot))?;
+        let dataset = self.flags.data.open(&model, console)?;
         let mut default = default_scores(&model, &dataset);
         if self.model.is_some() && !default.iter().any(|score| score.is_distance()) {
             default.extend([Score::Frechet, Score::Kid, Score::Fid]);
@@ -120,7 +116,7 @@ impl Args {
         let mut request = self.request(default);
         let unused = self.model.is_some() && !request.scores.iter().any(|score| score.is_distance());
         ensure!(!unused, Usage("--model has nothing to do: add frechet, kid or fid to --metrics".to_owned()));
-        request.sampler = Some(self.solver.sampler(&model)?);
+        request.sampler = Some(sampler);
         let report = score_model(&model, &dataset, &request, console)?;
         // A run that cannot be written to can still be scored.
         if let Err(error) = write_heat_map(&report, &model.figures().join("heatmap.png")) {

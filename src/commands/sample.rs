@@ -10,7 +10,7 @@ use ndarray::Axis;
 
 use crate::{
     console::Console,
-    flags::{COUNTS, DataFlags, ModelFlags, SolverFlags, within},
+    flags::{COUNTS, GenerateFlags, within},
     inputs::Inputs,
     output::{Folder, Form, grid, pictures, write_gif, write_png},
 };
@@ -40,20 +40,15 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    data: DataFlags,
-    #[command(flatten)]
-    solver: SolverFlags,
-    #[command(flatten)]
-    model: ModelFlags,
+    flags: GenerateFlags,
 }
 
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
-        let model = self.model.open(&self.run)?;
-        let sampler = self.solver.sampler(&model)?;
+        let (model, sampler) = self.flags.open(&self.run)?;
         let out = self.out.unwrap_or_else(|| model.figures().join("samples.png"));
         let form = Form::of(&out, self.count)?;
-        let inputs = Inputs::new(&model, &self.data, &out, console)?;
+        let inputs = Inputs::new(&model, &self.flags.data, &out, console)?;
         let dataset = (self.from == Origin::Data).then(|| inputs.dataset()).transpose()?;
         let mut folder = (form == Form::Folder).then(|| Folder::create(&out, &["sample", "row"])).transpose()?;
 

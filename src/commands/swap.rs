@@ -9,7 +9,7 @@ use factorflow_report::Sheet;
 
 use crate::{
     console::Console,
-    flags::{COUNTS, DataFlags, ModelFlags, SolverFlags, within},
+    flags::{COUNTS, GenerateFlags, within},
     inputs::{Input, Inputs},
     output::{Folder, Form, write_gif, write_png},
     swaps::{Group, Swapped, Swapper, list, sheet},
@@ -44,11 +44,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    data: DataFlags,
-    #[command(flatten)]
-    solver: SolverFlags,
-    #[command(flatten)]
-    model: ModelFlags,
+    flags: GenerateFlags,
 }
 
 #[derive(Clone)]
@@ -67,10 +63,10 @@ impl Pair {
 
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
-        let model = self.model.open(&self.run)?;
-        let swapper = Swapper { model: &model, sampler: self.solver.sampler(&model)?, seed: self.seed };
+        let (model, sampler) = self.flags.open(&self.run)?;
+        let swapper = Swapper { model: &model, sampler, seed: self.seed };
         let out = self.out.clone().unwrap_or_else(|| model.figures().join("swap.png"));
-        let inputs = Inputs::new(&model, &self.data, &out, console)?;
+        let inputs = Inputs::new(&model, &self.flags.data, &out, console)?;
         let matches = Matches::stored(&model);
         let listed = self.listed_pairs(&model, &inputs, matches.as_ref())?;
         let (count, rows) = if listed.is_empty() { (self.count, inputs.dataset()?.len()) } else { (listed.len(), 0) };

@@ -10,7 +10,7 @@ use ndarray::{Array2, Array3, Axis, s};
 
 use crate::{
     console::Console,
-    flags::{DataFlags, ModelFlags, SolverFlags, within},
+    flags::{GenerateFlags, within},
     inputs::Inputs,
     output::{Folder, Form, pictures, write_gif, write_png},
     swaps::Group,
@@ -39,20 +39,15 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    data: DataFlags,
-    #[command(flatten)]
-    solver: SolverFlags,
-    #[command(flatten)]
-    model: ModelFlags,
+    flags: GenerateFlags,
 }
 
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
-        let model = self.model.open(&self.run)?;
-        let sampler = self.solver.sampler(&model)?;
+        let (model, sampler) = self.flags.open(&self.run)?;
         let out = self.out.clone().unwrap_or_else(|| model.figures().join("traverse.png"));
         let form = Form::of(&out, model.units() * self.frames)?;
-        let inputs = Inputs::new(&model, &self.data, &out, console)?;
+        let inputs = Inputs::new(&model, &self.flags.data, &out, console)?;
         let encode = |text: &Option<String>, flag: &'static str| {
             let Some(text) = text else { return anyhow::Ok(None) };
             let input = inputs.find(text, Path::new("")).context(flag)?;

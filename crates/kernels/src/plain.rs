@@ -169,13 +169,17 @@ pub fn concat_channels(a: Tensor<4>, b: Tensor<4>) -> Tensor<4> {
 pub fn dropout(x: Tensor<4>, probability: f32, keys: &[u32]) -> Tensor<4> {
     let [b, h, w, c] = x.dims();
     let (size, device) = (h * w * c, x.device());
-    let keys = Tensor::<2, Int>::from_data(TensorData::new(keys.to_vec(), [b, 1]), (&device, DType::U32));
-    let index = Tensor::<1, Int>::arange(0..size as i64, (&device, DType::U32)).reshape([1, size]);
-    let mut hash = index.mul_scalar(mask::SPREAD).expand([b, size]).bitwise_xor(keys.expand([b, size]));
+    // The constants are tensors, because Burn's fused kernels fail on this hash's integer scalars.
+    let spread_out = |values: Vec<u32>, dims: [usize; 2]| {
+        Tensor::<2, Int>::from_data(TensorData::new(values, dims), (&device, DType::U32)).expand([b, size])
+    };
+    let constant = |value: u32| spread_out(vec![value], [1, 1]);
+    let index = spread_out((0..size as u32).map(|index| index.wrapping_mul(mask::SPREAD)).collect(), [1, size]);
+    let mut hash = index.bitwise_xor(spread_out(keys.to_vec(), [b, 1]));
     for (shift, multiplier) in mask::ROUNDS {
-        hash = hash.clone().bitwise_xor(hash.bitwise_right_shift_scalar(shift)).mul_scalar(multiplier);
+        hash = hash.clone().bitwise_xor(hash.bitwise_right_shift(constant(shift))) * constant(multiplier);
     }
-    let dropped = hash.bitwise_right_shift_scalar(mask::DISCARDED_BITS).lower_scalar(mask::threshold(probability));
+    let dropped = hash.lower(constant(mask::threshold(probability) << mask::DISCARDED_BITS));
     (x * (1.0 / (1.0 - probability))).mask_fill(dropped.reshape([b, h, w, c]), 0.0)
 }
 

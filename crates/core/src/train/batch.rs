@@ -52,7 +52,7 @@ pub(super) enum Table<'a> {
     Images(&'a Dataset, Dims),
     /// Raw float32 latents.
     File(Mapped, Dims),
-    Resident(Tensor<4>),
+    Resident(Box<Tensor<4>>),
 }
 
 impl Table<'_> {
@@ -65,9 +65,10 @@ impl Table<'_> {
         }
         let all: Vec<usize> = (0..rows).collect();
         let empty = Tensor::empty([rows, dims[0], dims[1], dims[2]], device);
-        Self::Resident(all.chunks(((64 << 20) / item_bytes).max(1)).fold(empty, |table, chunk| {
+        let table = all.chunks(((64 << 20) / item_bytes).max(1)).fold(empty, |table, chunk| {
             table.slice_assign(chunk[0]..chunk[0] + chunk.len(), self.fetch(chunk).on(chunk, device))
-        }))
+        });
+        Self::Resident(Box::new(table))
     }
 
     /// The host's part of gathering `rows`.
@@ -85,7 +86,7 @@ impl Table<'_> {
 
 enum Fetched {
     Values(Vec<f32>, Dims),
-    Resident(Tensor<4>),
+    Resident(Box<Tensor<4>>),
 }
 
 impl Fetched {

@@ -184,6 +184,7 @@ pub(super) unsafe fn transform<V: Vector>(
                 }
                 *half = apply(matrix, &column);
             }
+            #[allow(clippy::needless_range_loop, reason = "`i` indexes each of `half`'s columns, not `half`")]
             for i in to.rows.start..to.rows.end.min(matrix.rows) {
                 let row = apply(matrix, &[half[0][i], half[1][i], half[2][i], half[3][i], half[4][i], half[5][i]]);
                 unrolled!(j < matrix.rows => {

@@ -83,6 +83,11 @@ impl Device {
         self.table_limit
     }
 
+    /// How many independent batches are best handed out at once. A GPU takes one at a time, from one thread.
+    pub(crate) fn concurrent_batches(&self) -> usize {
+        if self.name == DeviceName::Cpu { 8 * rayon::current_num_threads() } else { 1 }
+    }
+
     pub(crate) fn require_bf16(&self) -> Result<(), Error> {
         // Burn's CPU backend can store bf16, but computes with it several times slower than with float32.
         if self.name != DeviceName::Cpu && self.inner.supports_dtype(DType::BF16) {

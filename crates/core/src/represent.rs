@@ -5,6 +5,7 @@ use std::{io::Write, path::Path, str::FromStr};
 use factorflow_data::{Dataset, Mapped, Progress};
 use factorflow_metrics as metrics;
 use ndarray::{Array2, Array3, ArrayView3, Axis};
+use rayon::prelude::*;
 
 use crate::{Error, Model, error::During};
 
@@ -71,11 +72,19 @@ impl Encoded {
         let failed = |result| During::during(result, "keep the codes in", Path::new(&folder));
         let mut file = tempfile::tempfile().during("keep the codes in", &folder)?;
         let (rows, mut scalars, mut width): (Vec<usize>, _, _) = ((0..dataset.len()).collect(), Vec::new(), 0);
-        for chunk in rows.chunks(4 * model.batch()) {
-            scalars.push(model.encode(&dataset.images(chunk))?);
-            let codes = model.codes(scalars[scalars.len() - 1].view())?;
-            width = codes.dim().2;
-            failed(file.write_all(bytemuck::cast_slice(&codes.into_raw_vec_and_offset().0)))?;
+        let encode = |rows: &[usize]| {
+            let scalars = model.encode(&dataset.images(rows))?;
+            Ok((model.codes(scalars.view())?, scalars))
+        };
+        // Batches side by side keep every core busy, also while one of them is being read or converted.
+        let side_by_side = model.device.concurrent_batches();
+        for chunk in rows.chunks(side_by_side * model.batch()) {
+            let batches: Result<Vec<_>, Error> = chunk.par_chunks(model.batch()).map(encode).collect();
+            for (codes, batch) in batches? {
+                width = codes.dim().2;
+                failed(file.write_all(bytemuck::cast_slice(&codes.into_raw_vec_and_offset().0)))?;
+                scalars.push(batch);
+            }
             progress.update("encoding", (chunk[0] + chunk.len()) as u64, Some(rows.len() as u64));
         }
         let views: Vec<_> = scalars.iter().map(|chunk| chunk.view()).collect();

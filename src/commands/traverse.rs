@@ -108,10 +108,11 @@ impl Args {
 
 /// Every unit at one point of its way.
 fn animation_frame(title: &str, units: &[(String, Vec<Picture>)], frame: usize) -> Picture {
-    let tile = |(label, frames): &(String, Vec<Picture>)| {
-        let rows = vec![(String::new(), vec![frames[frame].clone()])];
-        Sheet { title: String::new(), columns: vec![label.clone()], rows }.render()
+    let strip = |units: &[(String, Vec<Picture>)]| {
+        let (columns, pictures) =
+            units.iter().map(|(label, frames)| (label.replace(": ", "\n"), frames[frame].clone())).unzip();
+        Sheet { title: String::new(), columns, rows: vec![(String::new(), pictures)] }.render()
     };
-    let rows = units.chunks(ANIMATION_COLUMNS).map(|units| (String::new(), units.iter().map(tile).collect()));
+    let rows = units.chunks(ANIMATION_COLUMNS).map(|units| (String::new(), vec![strip(units)]));
     Sheet { title: title.to_owned(), columns: Vec::new(), rows: rows.collect() }.render()
 }

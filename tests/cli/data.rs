@@ -1,5 +1,7 @@
 //! `data`, and training on what it imports.
 
+use std::process::Stdio;
+
 use crate::scratch::{Scratch, real_data, train};
 
 #[test]
@@ -23,6 +25,21 @@ fn broken_images_stop_training_before_it_starts() {
     assert!(!scratch.path("run").exists());
     scratch.ok(&train("run", "--set data.skip_broken=true"));
     assert_eq!(scratch.json("run/run.json")["dataset"]["rows"], 46);
+}
+
+#[test]
+fn processes_that_start_together_share_one_import_and_one_first_stage() {
+    let scratch = Scratch::with_shapes();
+    let start =
+        |seed| scratch.command(&train(&format!("run{seed}"), &format!("--seed {seed}"))).stderr(Stdio::piped()).spawn();
+    let logs = [0, 1, 2].map(start).map(|child| {
+        let output = child.unwrap().wait_with_output().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{log}");
+        log
+    });
+    assert_eq!(logs.iter().filter(|log| log.contains("training the autoencoder")).count(), 1, "{logs:?}");
+    assert_eq!(scratch.ok("data list").out.lines().filter(|line| line.contains("cached")).count(), 1);
 }
 
 #[test]

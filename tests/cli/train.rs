@@ -55,6 +55,17 @@ fn more_steps_continue_a_run_as_if_it_had_been_that_long() {
 }
 
 #[test]
+fn muon_resumes_exactly_and_is_not_adamw() {
+    let scratch = Scratch::with_shapes();
+    scratch.ok(&train("run", "--set train.optimizer=muon --set train.steps=15"));
+    scratch.ok(&train("run", "--set train.optimizer=muon"));
+    scratch.ok(&train("unbroken", "--set train.optimizer=muon"));
+    scratch.ok(&train("adamw", ""));
+    assert!(scratch.learned("run").0 == scratch.learned("unbroken").0);
+    assert!(scratch.learned("run").0[0] != scratch.learned("adamw").0[0]);
+}
+
+#[test]
 fn latents_from_the_table_are_those_encoded_with_the_batch() {
     let scratch = Scratch::with_shapes();
     scratch.ok(&train("short", "--set train.steps=5"));

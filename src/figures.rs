@@ -3,27 +3,60 @@
 use std::path::Path;
 
 use anyhow::Result;
-use factorflow_core::{Model, Solver, random_pair, score::Report};
+use factorflow_core::{Model, Sampler, Solver, Spread, random_pair, score::Report};
 use factorflow_data::Dataset;
-use factorflow_report::{heat_map, text_table};
+use factorflow_report::{Sheet, heat_map, scatter, text_table};
+use ndarray::Axis;
 
 use crate::{
     output::write_png,
     swaps::{Group, Swapper, sheet},
 };
 
-/// Euler steps for a sheet during training. The run's own solver may take minutes.
+/// The most steps for a picture that nobody asked for. The run's own solver may take minutes.
 const QUICK_STEPS: usize = 10;
+/// Rows in a plot of subspaces.
+pub(crate) const SPREAD_ROWS: usize = 2000;
+/// Pixels a side of one such plot, and the most factors that it is drawn for.
+const PLOT_SIZE: usize = 120;
+const PLOTTED_FACTORS: usize = 12;
 
-/// Draws the swaps of the same few pairs, whatever the step, so that a run's sheets can be compared.
-pub(crate) fn swap_sheet(model: &Model, dataset: &Dataset, groups: &[Group], pairs: usize, path: &Path) -> Result<()> {
+pub(crate) fn quick_sampler(model: &Model) -> Sampler {
     let mut sampler = model.config().sampler();
     if sampler.solver == Solver::Dopri5 {
         (sampler.solver, sampler.steps) = (Solver::Euler, QUICK_STEPS);
     }
+    sampler.steps = sampler.steps.min(QUICK_STEPS);
+    sampler
+}
+
+/// A column for each unit, and a row for each factor, which colours the points. All plots have one scale.
+pub(crate) fn subspace_sheet(model: &Model, dataset: &Dataset, spread: &Spread) -> Sheet {
+    let reach = spread.points.iter().fold(0.0, |reach: f32, value| reach.max(value.abs()));
+    let plots = |values: Vec<f64>| -> Vec<_> {
+        spread.points.axis_iter(Axis(1)).map(|points| scatter(points, &values, reach, PLOT_SIZE)).collect()
+    };
+    let mut rows = vec![(String::new(), plots(vec![0.0; spread.rows.len()]))];
+    if let Some(labels) = dataset.labels() {
+        let values = labels.values().select(Axis(0), &spread.rows);
+        let factors = labels.names().iter().zip(values.columns()).take(PLOTTED_FACTORS);
+        rows = factors.map(|(name, values)| (name.clone(), plots(values.to_vec()))).collect();
+    }
+    let columns = spread.deviations.iter().enumerate().map(|(unit, deviation)| format!("unit {unit}\n{deviation:.1e}"));
+    let title = format!(
+        "Subspaces at step {}\nEach unit's first two principal components, at one scale, under its standard deviation. \
+         Colours run from a factor's lowest value (dark blue) to its highest (red).",
+        model.step()
+    );
+    Sheet { title, columns: columns.collect(), rows }
+}
+
+/// Draws the swaps of the same few pairs, whatever the step, so that a run's sheets can be compared.
+pub(crate) fn swap_sheet(model: &Model, dataset: &Dataset, groups: &[Group], pairs: usize, path: &Path) -> Result<()> {
+    let sampler = quick_sampler(model);
     let rows: Vec<usize> =
         (0..pairs).flat_map(|index| <[usize; 2]>::from(random_pair(0, index, dataset.len()))).collect();
-    let swapped = Swapper { model, sampler, seed: 0 }.swap(&dataset.images(&rows), &vec![groups; pairs], 0)?;
+    let swapped = Swapper { model, sampler, seed: 0 }.swap(&model.rows(dataset, &rows), &vec![groups; pairs], 0)?;
     write_png(&sheet(model, &swapped, groups).render(), path)
 }
 

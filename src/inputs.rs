@@ -1,4 +1,4 @@
-//! Images that the user names: rows of the training data, or files.
+//! Images or meshes that the user names: rows of the training data, or files.
 
 use std::{
     cell::OnceCell,
@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use factorflow_core::Model;
-use factorflow_data::Dataset;
+use factorflow_data::{Dataset, Items};
 
 use crate::{console::Console, flags::DataFlags, output::spare};
 
@@ -97,15 +97,14 @@ impl<'a> Inputs<'a> {
         Ok(Input::Row(row))
     }
 
-    /// The images, one after another.
-    pub(crate) fn load<'i>(&self, inputs: impl IntoIterator<Item = &'i Input>) -> Result<Vec<u8>> {
-        let mut images = Vec::new();
-        for input in inputs {
-            images.extend(match input {
-                Input::Row(row) => self.dataset()?.images(&[*row]),
-                Input::File(path) => self.model.load_image(path)?,
-            });
-        }
-        Ok(images)
+    /// One or more inputs, one after another.
+    pub(crate) fn load<'i>(&self, inputs: impl IntoIterator<Item = &'i Input>) -> Result<Items> {
+        let mut each = inputs.into_iter().map(|input| match input {
+            Input::Row(row) => anyhow::Ok(self.model.rows(self.dataset()?, &[*row])),
+            Input::File(path) => Ok(self.model.load(path)?),
+        });
+        let mut items = each.next().expect("there is an input")?;
+        each.try_for_each(|more| more.map(|more| items.append(more)))?;
+        Ok(items)
     }
 }

@@ -6,7 +6,9 @@ mod figures;
 mod flags;
 mod inputs;
 mod output;
+mod shown;
 mod swaps;
+mod traversals;
 
 use std::{io::Write, process::ExitCode};
 

@@ -12,7 +12,7 @@ use factorflow_data::NpyWriter;
 use factorflow_report::{Picture, Sheet, animation};
 use ndarray::ArrayViewD;
 
-use crate::Usage;
+use crate::{Usage, shown::Shown};
 
 /// The most pictures on one sheet or in one animation.
 const MAX_PICTURES: usize = 4096;
@@ -79,14 +79,6 @@ impl Form {
     }
 }
 
-/// One picture for each image of `[height, width, channels]` bytes.
-pub(crate) fn pictures(images: &[u8], [height, width, channels]: [usize; 3]) -> Vec<Picture> {
-    images
-        .chunks(height * width * channels)
-        .map(|pixels| Picture::new(width, height, channels, pixels.to_vec()))
-        .collect()
-}
-
 /// An unlabelled sheet, about as wide as it is high.
 pub(crate) fn grid(title: String, pictures: &[Picture]) -> Sheet {
     let rows = pictures.chunks(pictures.len().isqrt().max(8)).map(|row| (String::new(), row.to_vec()));
@@ -114,7 +106,7 @@ pub(crate) fn write_npy(values: ArrayViewD<f32>, path: &Path) -> Result<()> {
     Ok(partial.publish()?)
 }
 
-/// A folder that takes pictures one at a time, and lists each in `manifest.csv`.
+/// A folder that takes outputs one at a time, and lists each in `manifest.csv`. A mesh has its picture beside it.
 pub(crate) struct Folder {
     path: PathBuf,
     manifest: csv::Writer<File>,
@@ -131,11 +123,13 @@ impl Folder {
         Ok(Self { path: path.to_owned(), manifest, count: 0 })
     }
 
-    pub(crate) fn add(&mut self, picture: &Picture, cells: &[String]) -> Result<()> {
-        let name = format!("{:06}.png", self.count);
+    pub(crate) fn add(&mut self, Shown { picture, mesh }: &Shown, cells: &[String]) -> Result<()> {
+        let name = format!("{:06}.{}", self.count, if mesh.is_some() { "ply" } else { "png" });
         self.count += 1;
         let mut write = || -> Result<()> {
-            fs::write(self.path.join(&name), picture.to_png()?)?;
+            let path = self.path.join(&name);
+            fs::write(path.with_extension("png"), picture.to_png()?)?;
+            mesh.iter().try_for_each(|mesh| fs::write(&path, mesh.to_ply()))?;
             self.manifest.write_record([name.clone()].into_iter().chain(cells.iter().map(|cell| as_text(cell))))?;
             Ok(self.manifest.flush()?)
         };

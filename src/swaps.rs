@@ -2,10 +2,11 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use factorflow_core::{Model, Sampler, score::Matches};
+use factorflow_data::Items;
 use factorflow_report::{Picture, Sheet};
 use ndarray::Axis;
 
-use crate::output::pictures;
+use crate::shown::Shown;
 
 /// Units that are swapped together, to make one output.
 #[derive(Clone)]
@@ -77,7 +78,7 @@ pub(crate) struct Swapped {
     pub(crate) source: Picture,
     pub(crate) target: Picture,
     /// One for each of the pair's groups.
-    pub(crate) outputs: Vec<Picture>,
+    pub(crate) outputs: Vec<Shown>,
 }
 
 pub(crate) struct Swapper<'a> {
@@ -87,9 +88,9 @@ pub(crate) struct Swapper<'a> {
 }
 
 impl Swapper<'_> {
-    /// `images` has each pair's source and then its target. Pair `i` swaps `groups[i]`, from noise number `first + i`.
-    pub(crate) fn swap(&self, images: &[u8], groups: &[&[Group]], first: usize) -> Result<Vec<Swapped>> {
-        let encoded = self.model.encode(images)?;
+    /// `items` has each pair's source and then its target. Pair `i` swaps `groups[i]`, from noise number `first + i`.
+    pub(crate) fn swap(&self, items: &Items, groups: &[&[Group]], first: usize) -> Result<Vec<Swapped>> {
+        let encoded = self.model.encode(items)?;
         let jobs =
             || groups.iter().enumerate().flat_map(|(pair, groups)| groups.iter().map(move |group| (pair, group)));
         let mut scalars = encoded.select(Axis(0), &jobs().map(|(pair, _)| 2 * pair).collect::<Vec<_>>());
@@ -101,11 +102,11 @@ impl Swapper<'_> {
         let noise: Vec<usize> = jobs().map(|(pair, _)| first + pair).collect();
         let outputs = self.model.generate(scalars.view(), &noise, self.seed, &self.sampler)?;
 
-        let mut outputs = pictures(&outputs, self.model.image()).into_iter();
-        let inputs = pictures(images, self.model.image());
+        let mut outputs = Shown::of(self.model, &outputs).into_iter();
+        let inputs = Shown::of(self.model, items);
         let swapped = inputs.chunks(2).zip(groups).map(|(pair, groups)| Swapped {
-            source: pair[0].clone(),
-            target: pair[1].clone(),
+            source: pair[0].picture.clone(),
+            target: pair[1].picture.clone(),
             outputs: outputs.by_ref().take(groups.len()).collect(),
         });
         Ok(swapped.collect())
@@ -118,7 +119,7 @@ pub(crate) fn sheet(model: &Model, swapped: &[Swapped], groups: &[Group]) -> She
         (label.to_owned(), swapped.iter().map(pick).cloned().collect())
     };
     let mut rows = vec![row("source", &|pair| &pair.source), row("target", &|pair| &pair.target)];
-    rows.extend(groups.iter().enumerate().map(|(index, group)| row(&group.label, &|pair| &pair.outputs[index])));
+    rows.extend(groups.iter().enumerate().map(|(index, group)| row(&group.label, &|pair| &pair.outputs[index].picture)));
     let title =
         format!("Swaps at step {}\nEach row is the source, with the named units taken from the target.", model.step());
     Sheet { title, columns: Vec::new(), rows }

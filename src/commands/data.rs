@@ -4,18 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use factorflow_core::{Config, distinct_rows};
-use factorflow_data::{Cache, DataConfig, Dataset, Shape, catalogue};
-use factorflow_report::{Picture, mesh_picture, text_table};
+use factorflow_data::{Cache, DataConfig, Dataset, Items, catalogue};
+use factorflow_report::text_table;
 use indicatif::{DecimalBytes, HumanCount};
 
 use crate::{
     console::Console,
     flags::{key_and_value, within},
-    output::{Folder, Form, grid, pictures, spare, write_gif, write_png},
+    output::{Folder, Form, grid, spare, write_gif, write_png},
+    shown::Shown,
 };
-
-/// Pixels a side of a drawn mesh.
-const MESH_SIZE: usize = 128;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Args {
@@ -113,13 +111,14 @@ impl Preview {
             rows.sort_unstable();
         }
         let (drawn, description) = (draw(&dataset, &rows), describe(&dataset));
+        let pictures: Vec<_> = drawn.iter().map(|shown| shown.picture.clone()).collect();
         match form {
-            Form::Sheet => write_png(&grid(description.clone(), &drawn).render(), &self.out)?,
-            Form::Animation => write_gif(&drawn, 400, &self.out)?,
+            Form::Sheet => write_png(&grid(description.clone(), &pictures).render(), &self.out)?,
+            Form::Animation => write_gif(&pictures, 400, &self.out)?,
             Form::Folder => {
                 let mut folder = Folder::create(&self.out, &["row", "name"])?;
-                for (&row, picture) in rows.iter().zip(&drawn) {
-                    folder.add(picture, &[row.to_string(), dataset.row_name(row).unwrap_or_default().to_owned()])?;
+                for (&row, shown) in rows.iter().zip(&drawn) {
+                    folder.add(shown, &[row.to_string(), dataset.row_name(row).unwrap_or_default().to_owned()])?;
                 }
             }
         }
@@ -127,23 +126,20 @@ impl Preview {
     }
 }
 
-fn draw(dataset: &Dataset, rows: &[usize]) -> Vec<Picture> {
-    match dataset.shape() {
-        Shape::Image { height, width, channels } => pictures(&dataset.images(rows), [height, width, channels]),
-        Shape::Mesh { .. } => {
-            let meshes: Vec<Vec<f32>> = rows.iter().map(|&row| centred(dataset.vertices(&[row]))).collect();
-            let radius = meshes.iter().flatten().fold(0.0, |radius: f32, value| radius.max(value.abs()));
-            meshes.iter().map(|mesh| mesh_picture(mesh, dataset.faces(), 1.1 * radius, MESH_SIZE)).collect()
-        }
+fn draw(dataset: &Dataset, rows: &[usize]) -> Vec<Shown> {
+    let (mut items, mut radius) = (dataset.items(rows), 0.0);
+    if let Items::Meshes(meshes) = &mut items {
+        meshes.chunks_mut(dataset.shape().values()).for_each(centre);
+        radius = 1.1 * meshes.iter().fold(0.0, |radius: f32, value| radius.max(value.abs()));
     }
+    Shown::each(&items, dataset.shape(), dataset.faces(), radius)
 }
 
 /// Moves the middle of the bounding box to the origin.
-fn centred(mut vertices: Vec<f32>) -> Vec<f32> {
+fn centre(vertices: &mut [f32]) {
     for axis in 0..3 {
         let values = || vertices.iter().skip(axis).step_by(3).copied();
         let middle = (values().fold(f32::MAX, f32::min) + values().fold(f32::MIN, f32::max)) / 2.0;
         vertices.iter_mut().skip(axis).step_by(3).for_each(|value| *value -= middle);
     }
-    vertices
 }

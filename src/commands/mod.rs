@@ -9,6 +9,7 @@ mod export;
 mod features;
 mod presets;
 mod sample;
+mod subspaces;
 mod swap;
 mod train;
 mod traverse;
@@ -21,12 +22,14 @@ use crate::console::Console;
 pub(crate) enum Command {
     /// Train a config or a preset, or resume it
     Train(train::Args),
-    /// Generate images
+    /// Generate images or meshes
     Sample(sample::Args),
-    /// Give a source image some of a target's units
+    /// Give a source some of a target's units
     Swap(swap::Args),
     /// Move one unit at a time
     Traverse(traverse::Args),
+    /// Print each unit's spread, and plot it coloured by factor
+    Subspaces(subspaces::Args),
     /// Write a dataset's codes as a .npy file
     Encode(encode::Args),
     /// Copy a run without its optimiser state and old checkpoints, for sharing
@@ -53,6 +56,7 @@ impl Command {
             Self::Sample(args) => args.run(console),
             Self::Swap(args) => args.run(console),
             Self::Traverse(args) => args.run(console),
+            Self::Subspaces(args) => args.run(console),
             Self::Encode(args) => args.run(console),
             Self::Export(args) => args.run(console),
             Self::Evaluate(args) => args.run(console),

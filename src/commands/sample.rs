@@ -12,7 +12,8 @@ use crate::{
     console::Console,
     flags::{COUNTS, GenerateFlags, within},
     inputs::Inputs,
-    output::{Folder, Form, grid, pictures, write_gif, write_png},
+    output::{Folder, Form, grid, write_gif, write_png},
+    shown::Shown,
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -58,25 +59,25 @@ impl Args {
             let mut rows = Vec::new();
             let scalars = if let Some(dataset) = dataset {
                 rows.extend(samples.iter().map(|&sample| random_row(self.seed, sample, dataset.len())));
-                model.encode(&dataset.images(&rows))?
+                model.encode(&model.rows(dataset, &rows))?
             } else {
                 let draws: Vec<_> = samples.iter().map(|&sample| model.draw_from_prior(self.seed, sample)).collect();
                 ndarray::stack(Axis(0), &draws.iter().map(|draw| draw.view()).collect::<Vec<_>>())?
             };
             let images = model.generate(scalars.view(), &samples, self.seed, &sampler)?;
-            for (index, picture) in pictures(&images, model.image()).into_iter().enumerate() {
+            for (index, shown) in Shown::of(&model, &images).into_iter().enumerate() {
                 let row = rows.get(index).map(usize::to_string).unwrap_or_default();
                 match &mut folder {
-                    Some(folder) => folder.add(&picture, &[(first + index).to_string(), row])?,
-                    None => kept.push(picture),
+                    Some(folder) => folder.add(&shown, &[(first + index).to_string(), row])?,
+                    None => kept.push(shown.picture),
                 }
             }
             console.update("sampling", (first + samples.len()) as u64, Some(self.count as u64));
         }
         tracing::info!("generated {} images in {:.3} s", self.count, clock.elapsed().as_secs_f64());
 
-        let origin = if dataset.is_some() { "training images" } else { "the prior" };
-        let title = format!("Samples at step {}\nTokens from {origin}, seed {}.", model.step(), self.seed);
+        let origin = if dataset.is_some() { "the training data" } else { "the prior" };
+        let title = format!("Samples at step {}\nUnits from {origin}, seed {}.", model.step(), self.seed);
         let frame =
             |picture: Picture| Sheet { rows: vec![(String::new(), vec![picture])], ..Sheet::default() }.render();
         match form {

@@ -12,6 +12,7 @@ use crate::{
     flags::{COUNTS, GenerateFlags, within},
     inputs::{Input, Inputs},
     output::{Folder, Form, write_gif, write_png},
+    shown::Shown,
     swaps::{Group, Swapped, Swapper, list, sheet},
 };
 
@@ -19,10 +20,10 @@ use crate::{
 pub(crate) struct Args {
     /// A run folder, or one checkpoint folder inside it
     run: PathBuf,
-    /// The image to change: a row number or a file
+    /// The image or mesh to change: a row number or a file
     #[arg(long, value_name = "INPUT", requires = "target", conflicts_with_all = ["pairs", "count"])]
     source: Option<String>,
-    /// The image that gives the units
+    /// The one that gives the units
     #[arg(long, value_name = "INPUT", requires = "source")]
     target: Option<String>,
     /// A table of source,target[,units]. A line's own units are swapped together
@@ -87,9 +88,9 @@ impl Args {
         let (mut kept, at_once) = (Vec::new(), (4 * model.batch() * count).div_ceil(outputs));
         for first in (0..count).step_by(at_once) {
             let pairs: Vec<Pair> = (first..count.min(first + at_once)).map(pair).collect();
-            let images = inputs.load(pairs.iter().flat_map(|pair| [&pair.source, &pair.target]))?;
+            let items = inputs.load(pairs.iter().flat_map(|pair| [&pair.source, &pair.target]))?;
             let swapped =
-                swapper.swap(&images, &pairs.iter().map(|pair| pair.groups(&groups)).collect::<Vec<_>>(), first)?;
+                swapper.swap(&items, &pairs.iter().map(|pair| pair.groups(&groups)).collect::<Vec<_>>(), first)?;
             match &mut folder {
                 Some(folder) => add_files(folder, first, &pairs, &swapped, &groups)?,
                 None => kept.extend(swapped),
@@ -185,10 +186,10 @@ fn read_pairs(path: &Path, model: &Model, inputs: &Inputs, matches: Option<&Matc
 
 fn add_files(folder: &mut Folder, first: usize, pairs: &[Pair], swapped: &[Swapped], groups: &[Group]) -> Result<()> {
     for ((index, pair), swapped) in (first..).zip(pairs).zip(swapped) {
-        for (group, picture) in pair.groups(groups).iter().zip(&swapped.outputs) {
+        for (group, shown) in pair.groups(groups).iter().zip(&swapped.outputs) {
             let (units, factor) = (list(&group.units, " "), group.factor.clone().unwrap_or_default());
             folder
-                .add(picture, &[index.to_string(), pair.source.to_string(), pair.target.to_string(), units, factor])?;
+                .add(shown, &[index.to_string(), pair.source.to_string(), pair.target.to_string(), units, factor])?;
         }
     }
     Ok(())
@@ -197,9 +198,9 @@ fn add_files(folder: &mut Folder, first: usize, pairs: &[Pair], swapped: &[Swapp
 /// A row for each output, for pairs that do not all swap the same units.
 fn sheet_by_pair(pairs: &[Pair], swapped: &[Swapped], groups: &[Group]) -> Sheet {
     let rows = pairs.iter().zip(swapped).flat_map(|(pair, Swapped { source, target, outputs })| {
-        let row = move |(group, output): (&Group, &_)| {
+        let row = move |(group, output): (&Group, &Shown)| {
             let label = format!("{} of {} into {}", group.label, pair.target.label(), pair.source.label());
-            (label, [source, target, output].map(Clone::clone).to_vec())
+            (label, [source, target, &output.picture].map(Clone::clone).to_vec())
         };
         pair.groups(groups).iter().zip(outputs).map(row)
     });

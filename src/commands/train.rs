@@ -14,7 +14,7 @@ use factorflow_core::{
     score::{Matches, Request, score_model, stored_scores},
     train,
 };
-use factorflow_data::{Cache, Dataset, Progress, Shape};
+use factorflow_data::{Cache, Dataset, Progress};
 use signal_hook::consts::signal;
 
 use crate::{
@@ -64,11 +64,7 @@ impl Args {
 
 /// The resolved config, with the parameter counts as comments, so that it can be trained as it is.
 fn dry_run(config: &Config, cache: &Cache) -> Result<String> {
-    let channels = match Dataset::peek(config.data(), cache)? {
-        Shape::Image { channels, .. } => channels,
-        _ => anyhow::bail!("{} holds meshes, and this method learns from images", config.data().source),
-    };
-    let counts = config.parameter_counts(channels);
+    let counts = config.parameter_counts(&config.data().source, Dataset::peek(config.data(), cache)?)?;
     let total: usize = counts.iter().map(|(_, count)| count).sum();
     let lines: String = counts.iter().map(|(network, count)| format!("#   {network}: {count}\n")).collect();
     Ok(format!("{}\n# parameters: {total}\n{lines}", config.to_toml()))

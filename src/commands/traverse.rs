@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use factorflow_core::{Model, score::Matches};
+use factorflow_core::score::Matches;
 use factorflow_data::Progress;
 use factorflow_report::{Picture, Sheet};
-use ndarray::{Array2, Array3, Axis, s};
+use ndarray::Axis;
 
 use crate::{
     console::Console,
     flags::{GenerateFlags, within},
     inputs::Inputs,
-    output::{Folder, Form, pictures, write_gif, write_png},
+    output::{Folder, Form, write_gif, write_png},
     swaps::Group,
+    traversals::Traversal,
 };
 
 /// Units side by side in an animation.
@@ -53,23 +54,21 @@ impl Args {
             let input = inputs.find(text, Path::new("")).context(flag)?;
             Ok(Some((model.encode(&inputs.load([&input])?)?.index_axis_move(Axis(0), 0), input.label())))
         };
-        let remembered = || (model.remembered(self.seed as usize), "a training image".to_owned());
+        let remembered = || (model.remembered(self.seed as usize), "a row of the training data".to_owned());
         let (start, from) = encode(&self.input, "--input")?.unwrap_or_else(remembered);
         let (end, to) = encode(&self.to, "--to")?.unzip();
         let mut folder =
             (form == Form::Folder).then(|| Folder::create(&out, &["unit", "factor", "frame"])).transpose()?;
 
-        let mut rows = Vec::new();
+        let (traversal, mut rows) = (Traversal { start, end, frames: self.frames, seed: self.seed }, Vec::new());
         for (unit, group) in Group::each_unit(&model, Matches::stored(&model).as_ref()).into_iter().enumerate() {
-            let scalars = self.path(&model, unit, &start, end.as_ref());
-            let frames =
-                pictures(&model.generate(scalars.view(), &vec![0; self.frames], self.seed, &sampler)?, model.image());
+            let frames = traversal.of_unit(&model, unit, &sampler)?;
             match &mut folder {
-                Some(folder) => frames.iter().enumerate().try_for_each(|(frame, picture)| {
+                Some(folder) => frames.iter().enumerate().try_for_each(|(frame, shown)| {
                     folder
-                        .add(picture, &[unit.to_string(), group.factor.clone().unwrap_or_default(), frame.to_string()])
+                        .add(shown, &[unit.to_string(), group.factor.clone().unwrap_or_default(), frame.to_string()])
                 })?,
-                None => rows.push((group.label, frames)),
+                None => rows.push((group.label, frames.into_iter().map(|shown| shown.picture).collect())),
             }
             console.update("traversing", unit as u64 + 1, Some(model.units() as u64));
         }
@@ -90,19 +89,6 @@ impl Args {
             Form::Folder => {}
         }
         console.print(out.display())
-    }
-
-    /// `[frames, units, k]`: `start`, with one unit moving evenly to its value in `end`, or else over its range.
-    fn path(&self, model: &Model, unit: usize, start: &Array2<f32>, end: Option<&Array2<f32>>) -> Array3<f32> {
-        let [from, to] =
-            end.map_or_else(|| model.range(unit), |end| [start, end].map(|scalars| scalars.row(unit).to_owned()));
-        let mut path =
-            Array3::from_shape_fn((self.frames, start.nrows(), start.ncols()), |(_, unit, k)| start[[unit, k]]);
-        for frame in 0..self.frames {
-            let share = frame as f32 / (self.frames - 1) as f32;
-            path.slice_mut(s![frame, unit, ..]).assign(&(&from * (1.0 - share) + &to * share));
-        }
-        path
     }
 }
 

@@ -9,6 +9,7 @@ mod device;
 mod error;
 mod features;
 mod files;
+mod medium;
 mod method;
 mod model;
 mod nn;
@@ -19,6 +20,8 @@ mod represent;
 mod run;
 pub mod score;
 mod solver;
+mod spread;
+mod template;
 mod tensors;
 mod train;
 
@@ -33,5 +36,6 @@ pub use self::{
     represent::{Encoded, Representation},
     run::{Record, export},
     solver::{Sampler, Solver},
-    train::{Agreement, Case, Observer, Trained, train},
+    spread::Spread,
+    train::{Agreement, Case, Observer, Trained, train, train_first_stage},
 };

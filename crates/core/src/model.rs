@@ -3,17 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use burn::tensor::Tensor;
-use factorflow_data::{Cache, DataConfig, Dataset, Progress, Shape};
-use ndarray::{Array1, Array2, Array3, ArrayView3, Axis};
+use factorflow_data::{Cache, DataConfig, Dataset, Items, Mesh, Progress, Shape};
+use ndarray::{Array1, Array2, Array3, Array4, ArrayView3, Axis};
 
 use crate::{
     Config, Device, Error, Representation, Sampler,
+    medium::Medium,
     method::Architecture,
     params::Weights,
     prior::Prior,
     random::{keyed, normals},
     run::{Checkpoint, EMA, PRIOR, Run, WEIGHTS},
-    tensors::{Dims, chunk_rows, download, from_pixels, to_pixels, upload, upload_items},
+    template::Template,
+    tensors::{chunk_rows, download, upload, upload_items},
     train::Objective,
 };
 
@@ -39,7 +41,7 @@ impl WeightSet {
 
 /// A method with its weights, on a device.
 ///
-/// Images are bytes, `[n, height, width, channels]`. *Scalars*, `[n, units, k]`, are the encoder's own outputs, and
+/// It takes and gives images or meshes of its own [`shape`](Self::shape). *Scalars*, `[n, units, k]`, are the encoder's own outputs, and
 /// are what to edit before generating. *Codes*, `[n, units, width]`, are what the method makes of them.
 pub struct Model {
     pub(crate) run: Run,
@@ -49,18 +51,10 @@ pub struct Model {
     pub(crate) hash: String,
     step: u64,
     architecture: Architecture,
+    medium: Medium,
     weights: Weights,
-    first_stage: Weights,
+    first_stage: Option<Weights>,
     prior: Prior,
-}
-
-/// The dimensions of a dataset's images.
-pub(crate) fn image_dims(name: &str, shape: Shape) -> Result<Dims, Error> {
-    let Shape::Image { height, width, channels } = shape else {
-        let reason = "it holds meshes, and this method learns from images. Give images as data.source".to_owned();
-        return Err(Error::UnsuitableData { name: name.to_owned(), reason });
-    };
-    Ok([height, width, channels])
 }
 
 impl Model {
@@ -69,7 +63,7 @@ impl Model {
     /// Without a `set`, the moving average is taken where there is one.
     pub fn open(path: &Path, device: &Device, set: Option<WeightSet>) -> Result<Self, Error> {
         let (run, chosen) = Run::open(path)?;
-        let architecture = Architecture::new(&run.config, run.info.dataset.channels);
+        let architecture = Architecture::new(&run.config, run.shape()?);
         let method = &architecture.method;
         let (step, set, hash, weights, prior) = run.load(chosen, |checkpoint| {
             let (set, file) = match (set, checkpoint.has(EMA)) {
@@ -81,9 +75,14 @@ impl Model {
             let prior = Prior::read(&checkpoint.tensors(PRIOR)?, set, method.units())?;
             Ok((checkpoint.step(), set, checkpoint.hash(file).unwrap_or_default().to_owned(), weights, prior))
         })?;
-        let layout = architecture.first_stage.layout();
-        let first_stage = Checkpoint::open(&run.first_stage())?.weights(WEIGHTS, layout, device.inner())?;
-        Ok(Self { run, device: device.clone(), set, hash, step, architecture, weights, first_stage, prior })
+        let frozen = |layout| Checkpoint::open(&run.first_stage())?.weights(WEIGHTS, layout, device.inner());
+        let first_stage = architecture.first_stage.as_ref().map(Objective::layout).map(frozen).transpose()?;
+        let template = match architecture.shape {
+            Shape::Mesh { vertices } => Some(Template::read(&run.template(), vertices)?),
+            Shape::Image { .. } => None,
+        };
+        let medium = Medium { shape: architecture.shape, template };
+        Ok(Self { run, device: device.clone(), set, hash, step, architecture, medium, weights, first_stage, prior })
     }
 
     /// The experiment.
@@ -106,9 +105,19 @@ impl Model {
         self.architecture.method.units()
     }
 
-    /// Height, width and channels of the images.
-    pub fn image(&self) -> [usize; 3] {
-        self.architecture.image
+    /// The shape of what it takes and gives. Meshes may have fewer vertices than the data's.
+    pub fn shape(&self) -> Shape {
+        self.medium.shape
+    }
+
+    /// The triangles of its meshes. Empty for images and point clouds.
+    pub fn faces(&self) -> &[[u32; 3]] {
+        self.medium.template.as_ref().map_or(&[], |template| &template.faces)
+    }
+
+    /// How far its training meshes reach from their centres. 1 for images.
+    pub fn radius(&self) -> f32 {
+        self.medium.radius()
     }
 
     /// The representation that the method's paper scores.
@@ -133,11 +142,13 @@ impl Model {
         let moved = Config::load_data(trained, &overrides)?;
         let open = |data: &DataConfig| -> Result<Dataset, Error> {
             let dataset = Dataset::open(&DataConfig { size: trained.size, ..data.clone() }, cache, progress)?;
-            if image_dims(dataset.name(), dataset.shape())? == self.image() {
-                return Ok(dataset);
+            match (dataset.shape(), self.shape()) {
+                (Shape::Image { channels: found, .. }, Shape::Image { channels, .. }) if found != channels => {
+                    let fitted = DataConfig { size: trained.size, channels: Some(channels), ..data.clone() };
+                    Ok(Dataset::open(&fitted, cache, progress)?)
+                }
+                (found, _) => self.require_shape(dataset.name(), found).map(|()| dataset),
             }
-            let fitted = DataConfig { size: trained.size, channels: Some(self.image()[2]), ..data.clone() };
-            Ok(Dataset::open(&fitted, cache, progress)?)
         };
         if moved.source == trained.source {
             let dataset = open(&moved)?;
@@ -157,23 +168,37 @@ impl Model {
         dataset.fingerprint() == self.run.info.dataset.fingerprint
     }
 
-    /// An image file, treated as the training images were.
-    pub fn load_image(&self, path: &Path) -> Result<Vec<u8>, Error> {
-        Ok(factorflow_data::load_image(path, self.config().data(), self.image()[2])?)
+    fn require_shape(&self, name: &str, found: Shape) -> Result<(), Error> {
+        let whole = self.medium.template.as_ref().map(|template| Shape::Mesh { vertices: template.vertices });
+        let expected = whole.unwrap_or(self.shape());
+        let reason = format!("its shape is {found}, and the run was trained on {expected}. Give data of that kind");
+        if found == expected { Ok(()) } else { Err(Error::UnsuitableData { name: name.to_owned(), reason }) }
     }
 
-    /// How many images are best given at once to [`Self::encode`] or [`Self::generate`].
+    /// Rows of a [`dataset`](Self::dataset), as the model sees them.
+    pub fn rows(&self, dataset: &Dataset, rows: &[usize]) -> Items {
+        self.medium.seen(dataset.items(rows))
+    }
+
+    /// An image or mesh file, treated as the training data was.
+    pub fn load(&self, path: &Path) -> Result<Items, Error> {
+        if let Shape::Image { channels, .. } = self.shape() {
+            return Ok(Items::Images(factorflow_data::load_image(path, self.config().data(), channels)?));
+        }
+        let mesh = Mesh::read(path).map_err(factorflow_data::Error::from)?;
+        self.require_shape(&path.display().to_string(), Shape::Mesh { vertices: mesh.vertex_count() })?;
+        Ok(self.medium.seen(Items::Meshes(mesh.vertices)))
+    }
+
+    /// How many items are best given at once to [`Self::encode`] or [`Self::generate`].
     pub fn batch(&self) -> usize {
-        chunk_rows(self.image(), self.device.inner())
+        chunk_rows(self.medium.dims(), self.device.inner())
     }
 
-    /// Images to scalars.
-    pub fn encode(&self, images: &[u8]) -> Result<Array3<f32>, Error> {
-        let chunks = images.chunks(self.batch() * self.image().iter().product::<usize>()).map(|images| {
-            let images = upload_items(from_pixels(images), self.image(), self.device.inner());
-            self.architecture.method.encode(&self.weights, images)
-        });
-        to_array(Tensor::cat(chunks.collect(), 0))
+    /// Items to scalars.
+    pub fn encode(&self, items: &Items) -> Result<Array3<f32>, Error> {
+        let chunks = self.upload_items(items).split(self.batch(), 0).into_iter();
+        to_array(Tensor::cat(chunks.map(|items| self.architecture.method.encode(&self.weights, items)).collect(), 0))
     }
 
     /// Scalars to codes.
@@ -181,23 +206,36 @@ impl Model {
         to_array(self.architecture.method.codes(&self.weights, self.upload(scalars)))
     }
 
-    /// Scalars to images. Image `i` starts from noise number `noise[i]` of the seed, whatever else is in the batch.
+    /// Scalars to items. Item `i` starts from noise number `noise[i]` of the seed, whatever else is in the batch.
     pub fn generate(
         &self,
         scalars: ArrayView3<f32>,
         noise: &[usize],
         seed: u64,
         sampler: &Sampler,
-    ) -> Result<Vec<u8>, Error> {
-        let (Architecture { method, first_stage, .. }, mut images) = (&self.architecture, Vec::new());
+    ) -> Result<Items, Error> {
+        let mut items = self.medium.items(&[]);
         for (scalars, noise) in scalars.axis_chunks_iter(Axis(0), self.batch()).zip(noise.chunks(self.batch())) {
-            let values =
-                noise.iter().flat_map(|&index| normals(&mut keyed(seed, "noise", index as u64), method.noise_len()));
-            let noise = upload(values.collect(), [noise.len(), method.noise_len()], self.device.inner());
-            let latents = method.decode(&self.weights, self.upload(scalars), noise, sampler)?;
-            images.extend(to_pixels(&finite(download(first_stage.decode(&self.first_stage, latents)))?));
+            let noise = || self.noise(seed, noise);
+            let mut outputs = self.architecture.method.decode(&self.weights, self.upload(scalars), &noise, sampler)?;
+            if let Some((first_stage, weights)) = self.architecture.first_stage.as_ref().zip(self.first_stage.as_ref()) {
+                outputs = first_stage.decode(weights, outputs);
+            }
+            items.append(self.medium.items(&finite(download(outputs))?));
         }
-        Ok(images)
+        Ok(items)
+    }
+
+    /// Each unit's share of the velocity at each position of a few images' latents, `[n, height, width, units]`.
+    ///
+    /// None unless the method routes its velocity to the units.
+    pub fn routing(&self, images: &Items, seed: u64) -> Option<Array4<f32>> {
+        let (Architecture { method, first_stage, .. }, images) = (&self.architecture, self.upload_items(images));
+        let latents = first_stage.as_ref()?.encode(self.first_stage.as_ref()?, images.clone());
+        let indices: Vec<usize> = (0..images.dims()[0]).collect();
+        let scalars = method.encode(&self.weights, images);
+        let shares = method.routing(&self.weights, scalars, latents, &|| self.noise(seed, &indices))?;
+        Array4::from_shape_vec(shares.dims(), download(shares)).ok()
     }
 
     /// Draw `index` of the seed from the prior that was fitted to the training images' scalars: `[units, k]`.
@@ -213,6 +251,16 @@ impl Model {
     /// The two ends of a unit's range in the training data: `[k]` each.
     pub fn range(&self, unit: usize) -> [Array1<f32>; 2] {
         self.prior.range(unit)
+    }
+
+    fn noise(&self, seed: u64, indices: &[usize]) -> Tensor<2> {
+        let len = self.architecture.method.noise_len();
+        let values = indices.iter().flat_map(|&index| normals(&mut keyed(seed, "noise", index as u64), len));
+        upload(values.collect(), [indices.len(), len], self.device.inner())
+    }
+
+    fn upload_items(&self, items: &Items) -> Tensor<4> {
+        upload_items(self.medium.values(items), self.medium.dims(), self.device.inner())
     }
 
     fn upload(&self, scalars: ArrayView3<f32>) -> Tensor<3> {

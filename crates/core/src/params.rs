@@ -26,6 +26,15 @@ impl Init {
     }
 }
 
+/// How the layers of a network start.
+#[derive(Clone, Copy)]
+pub(crate) enum Start {
+    /// As in PyTorch.
+    FanIn,
+    /// As in TensorFlow: Glorot's uniform weights, and zero biases.
+    Glorot,
+}
+
 /// One named tensor of a model.
 pub(crate) struct Entry {
     pub(crate) name: String,
@@ -41,6 +50,8 @@ pub(crate) enum Role {
     Statistic,
     /// A hidden layer's weight: a matrix whose columns are its last axis, and whose sides are both 16 or more.
     Matrix,
+    /// Learned against the rest, by an optimiser of its own.
+    Adversary,
     Other,
 }
 
@@ -66,7 +77,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn scope(&mut self, name: &str) -> Scope<'_> {
-        Scope { layout: self, prefix: name.to_owned(), embedding: false }
+        Scope { layout: self, prefix: name.to_owned(), role: None, start: Start::FanIn }
     }
 
     /// The number of learned values whose names start with `prefix`.
@@ -91,23 +102,41 @@ impl Layout {
 pub(crate) struct Scope<'a> {
     layout: &'a mut Layout,
     prefix: String,
-    embedding: bool,
+    /// The role of all that is learned here, if it does not follow from the shape.
+    role: Option<Role>,
+    start: Start,
 }
 
 impl Scope<'_> {
     pub(crate) fn sub(&mut self, name: impl std::fmt::Display) -> Scope<'_> {
-        Scope { layout: self.layout, prefix: format!("{}.{name}", self.prefix), embedding: self.embedding }
+        Scope { layout: self.layout, prefix: format!("{}.{name}", self.prefix), role: self.role, start: self.start }
     }
 
     /// Marks what is added here as embedding something, such as a time, and so not as a hidden layer.
     pub(crate) fn embedding(self) -> Self {
-        Self { embedding: true, ..self }
+        Self { role: Some(Role::Other), ..self }
+    }
+
+    pub(crate) fn adversary(self) -> Self {
+        Self { role: Some(Role::Adversary), ..self }
+    }
+
+    pub(crate) fn starting(self, start: Start) -> Self {
+        Self { start, ..self }
+    }
+
+    /// How a layer's weight and bias start here.
+    pub(crate) fn inits(&self, fan_in: usize, fan_out: usize) -> [Init; 2] {
+        match self.start {
+            Start::FanIn => [Init::fan_in(fan_in); 2],
+            Start::Glorot => [Init::Uniform((6.0 / (fan_in + fan_out) as f32).sqrt()), Init::ZERO],
+        }
     }
 
     pub(crate) fn param<const D: usize>(&mut self, name: &str, shape: [usize; D], init: Init) -> Param<D> {
         let sides = [shape[..D - 1].iter().product(), shape[D - 1]];
-        let matrix = !self.embedding && sides.iter().all(|&side| side >= 16);
-        self.add(name, shape, init, if matrix { Role::Matrix } else { Role::Other })
+        let by_shape = if sides.iter().all(|&side| side >= 16) { Role::Matrix } else { Role::Other };
+        self.add(name, shape, init, self.role.unwrap_or(by_shape))
     }
 
     pub(crate) fn statistic(&mut self, name: &str, len: usize, init: Init) -> Param<1> {
@@ -140,6 +169,11 @@ pub(crate) struct Weights {
 impl Weights {
     pub(crate) fn new(tensors: impl IntoIterator<Item = Tensor<1>>) -> Self {
         Self { tensors: tensors.into_iter().collect(), compute: FloatDType::F32 }
+    }
+
+    /// The same values, which no gradient reaches.
+    pub(crate) fn frozen(&self) -> Self {
+        Self { compute: self.compute, ..Self::new(self.tensors.iter().cloned().map(Tensor::without_autodiff)) }
     }
 
     pub(crate) fn device(&self) -> Device {

@@ -5,16 +5,18 @@
 
 use burn::tensor::Tensor;
 use factorflow_data::Dataset;
-use ndarray::{Array2, Array3, ArrayView2, Axis};
+use ndarray::{Array2, Array3, ArrayView2, Axis, s};
 use rand::RngExt;
 
 use crate::{
     Error, WeightSet,
-    method::Architecture,
+    medium::Medium,
+    method::Method,
     params::Weights,
     random::{distinct_rows, keyed, normals},
     run::{Named, TensorFile},
-    tensors::{chunk_rows, from_pixels, upload_items},
+    spread::leading,
+    tensors::chunk_rows,
 };
 
 const CENTRES: usize = 1024;
@@ -27,12 +29,11 @@ pub(crate) struct Prior(Array3<f32>);
 
 impl Prior {
     /// The tensors of the prior's file: the centres under each set of weights.
-    pub(crate) fn fit(networks: &Architecture, dataset: &Dataset, raw: &Weights, ema: Option<&Weights>) -> Vec<Named> {
+    pub(crate) fn fit(method: &dyn Method, medium: &Medium, dataset: &Dataset, raw: &Weights, ema: Option<&Weights>) -> Vec<Named> {
         let (rows, device) = (distinct_rows(0, "prior", dataset.len(), CENTRES), raw.device());
         let centres = |weights| {
-            let chunks = rows.chunks(chunk_rows(networks.image, &device));
-            let images = chunks.map(|rows| upload_items(from_pixels(&dataset.images(rows)), networks.image, &device));
-            Tensor::cat(images.map(|images| networks.method.encode(weights, images)).collect(), 0)
+            let chunks = rows.chunks(chunk_rows(medium.dims(), &device));
+            Tensor::cat(chunks.map(|rows| method.encode(weights, medium.upload_rows(dataset, rows, &device))).collect(), 0)
         };
         let sets = [(WeightSet::Raw, Some(raw)), (WeightSet::Ema, ema)];
         sets.into_iter().filter_map(|(set, weights)| Some(Named::new(set.name(), centres(weights?)))).collect()
@@ -62,15 +63,13 @@ impl Prior {
         })
     }
 
-    /// The two ends of a unit's range, `[k]` each: the 1st and the 99th percentile of each scalar.
+    /// The two ends of a unit's range, `[k]` each: the centres at the 1st and 99th percentile of its main direction.
     pub(crate) fn range(&self, unit: usize) -> [ndarray::Array1<f32>; 2] {
-        [0.01, 0.99].map(|share| {
-            self.0.index_axis(Axis(1), unit).map_axis(Axis(0), |values| {
-                let mut sorted = values.to_vec();
-                sorted.sort_by(f32::total_cmp);
-                sorted[(share * (sorted.len() - 1) as f64).round() as usize]
-            })
-        })
+        let along = leading(self.0.slice(s![.., unit..=unit, ..]));
+        let mut order: Vec<usize> = (0..along.nrows()).collect();
+        order.sort_by(|&a, &b| along[[a, 0]].total_cmp(&along[[b, 0]]));
+        let at = |share: f64| order[(share * (order.len() - 1) as f64).round() as usize];
+        [0.01, 0.99].map(|share| self.example(at(share)).row(unit).to_owned())
     }
 }
 

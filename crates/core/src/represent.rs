@@ -73,7 +73,7 @@ impl Encoded {
         let mut file = tempfile::tempfile().during("keep the codes in", &folder)?;
         let (rows, mut scalars, mut width): (Vec<usize>, _, _) = ((0..dataset.len()).collect(), Vec::new(), 0);
         let encode = |rows: &[usize]| {
-            let scalars = model.encode(&dataset.images(rows))?;
+            let scalars = model.encode(&model.rows(dataset, rows))?;
             Ok((model.codes(scalars.view())?, scalars))
         };
         // Batches side by side keep every core busy, also while one of them is being read or converted.

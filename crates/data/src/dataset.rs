@@ -11,14 +11,14 @@ use crate::images::{Fitter, Picture};
 use crate::labels::{Index, is_table, read_labels, read_pairs};
 use crate::source::{self, Source};
 use crate::store::Store;
-use crate::{Cache, DataConfig, Labels, Progress, Shape, digest};
+use crate::{Cache, DataConfig, Items, Labels, Progress, Shape, digest};
 
 /// Images or meshes of one shape, read from the memory-mapped cache or drawn on request. It has at least one row.
 pub struct Dataset {
     name: String,
     rows: usize,
     shape: Shape,
-    items: Items,
+    origin: Origin,
     faces: Vec<[u32; 3]>,
     names: Vec<String>,
     /// Those of a grid take tens of megabytes, and training never asks for them.
@@ -28,7 +28,7 @@ pub struct Dataset {
     caveats: Vec<String>,
 }
 
-enum Items {
+enum Origin {
     Cached(Store),
     /// With the shape that is drawn, and what turns it into the one asked for.
     Drawn(Builtin, Shape, Option<Fitter>),
@@ -88,7 +88,7 @@ impl Dataset {
                 drawn.values()
             )),
             caveats: Vec::new(),
-            items: Items::Drawn(builtin, drawn, fitter),
+            origin: Origin::Drawn(builtin, drawn, fitter),
         })
     }
 
@@ -103,7 +103,7 @@ impl Dataset {
             pairs: None,
             fingerprint: store.meta.fingerprint.clone(),
             caveats: store.meta.caveats.clone(),
-            items: Items::Cached(store),
+            origin: Origin::Cached(store),
         }
     }
 
@@ -123,16 +123,27 @@ impl Dataset {
         self.shape
     }
 
+    /// The images or meshes of `rows`.
+    ///
+    /// # Panics
+    /// If a row is out of range.
+    pub fn items(&self, rows: &[usize]) -> Items {
+        match self.shape {
+            Shape::Image { .. } => Items::Images(self.images(rows)),
+            Shape::Mesh { .. } => Items::Meshes(self.vertices(rows)),
+        }
+    }
+
     /// The images of `rows`, as `[rows, height, width, channels]`.
     ///
     /// # Panics
     /// If the dataset holds meshes, or a row is out of range.
     pub fn images(&self, rows: &[usize]) -> Vec<u8> {
         let Shape::Image { height: size, .. } = self.shape else { panic!("{} holds meshes, not images", self.name) };
-        self.gather(rows, |row, image| match &self.items {
-            Items::Cached(store) => image.copy_from_slice(store.item(row)),
-            Items::Drawn(builtin, _, None) => builtin.draw(row, image),
-            Items::Drawn(builtin, shape, Some(fitter)) => {
+        self.gather(rows, |row, image| match &self.origin {
+            Origin::Cached(store) => image.copy_from_slice(store.item(row)),
+            Origin::Drawn(builtin, _, None) => builtin.draw(row, image),
+            Origin::Drawn(builtin, shape, Some(fitter)) => {
                 let mut drawn = vec![0; shape.values()];
                 builtin.draw(row, &mut drawn);
                 image.copy_from_slice(
@@ -148,13 +159,13 @@ impl Dataset {
     /// If the dataset holds images, or a row is out of range.
     pub fn vertices(&self, rows: &[usize]) -> Vec<f32> {
         assert!(matches!(self.shape, Shape::Mesh { .. }), "{} holds images, not meshes", self.name);
-        self.gather(rows, |row, mesh: &mut [f32]| match &self.items {
-            Items::Cached(store) => {
+        self.gather(rows, |row, mesh: &mut [f32]| match &self.origin {
+            Origin::Cached(store) => {
                 mesh.iter_mut()
                     .zip(store.item(row).as_chunks().0)
                     .for_each(|(value, &bytes)| *value = f32::from_le_bytes(bytes));
             }
-            Items::Drawn(builtin, ..) => builtin.vertices(row, mesh),
+            Origin::Drawn(builtin, ..) => builtin.vertices(row, mesh),
         })
     }
 
@@ -175,9 +186,9 @@ impl Dataset {
 
     /// The true factors, if they are known.
     pub fn labels(&self) -> Option<&Labels> {
-        let own = || match &self.items {
-            Items::Cached(store) => store.labels(),
-            Items::Drawn(builtin, ..) => {
+        let own = || match &self.origin {
+            Origin::Cached(store) => store.labels(),
+            Origin::Drawn(builtin, ..) => {
                 let names = builtin.factor_names().iter().map(|&name| name.into()).collect();
                 Some(Labels::grid(names, builtin.factor_sizes(), self.rows))
             }

@@ -3,10 +3,10 @@
 //! These serve the devices and precisions that have no tuned kernel, and are the reference in tests. Results have the
 //! precision of the first argument; statistics and softmax are computed in `f32`. Nothing is read back to the host.
 
-use burn::tensor::ops::ConvOptions;
+use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
 use burn::tensor::{DType, Int, Tensor, TensorData, activation, module};
 
-use crate::{Activation, AdamW, Slot, Window, mask};
+use crate::{Activation, AdamW, Likelihood, Slot, Window, mask};
 
 fn single<const D: usize>(x: Tensor<D>) -> Tensor<D> {
     x.cast(DType::F32)
@@ -45,6 +45,29 @@ pub fn conv2d(
     let weight = weight.cast(dtype).permute([3, 2, 0, 1]);
     let y = module::conv2d(x.permute([0, 3, 1, 2]), weight, bias.map(|bias| bias.cast(dtype)), options);
     add_residual(y.permute([0, 2, 3, 1]), residual)
+}
+
+/// See [`crate::conv_transpose2d`].
+pub fn conv_transpose2d(x: Tensor<4>, weight: Tensor<4>, bias: Tensor<1>, stride: usize, padding: usize) -> Tensor<4> {
+    let (dtype, options) = (x.dtype(), ConvTransposeOptions::new([stride; 2], [padding; 2], [0; 2], [1; 2], 1));
+    let weight = weight.cast(dtype).permute([3, 2, 0, 1]);
+    module::conv_transpose2d(x.permute([0, 3, 1, 2]), weight, Some(bias.cast(dtype)), options).permute([0, 2, 3, 1])
+}
+
+/// See [`crate::summed_error`].
+pub fn summed_error<const D: usize>(y: Tensor<D>, target: Tensor<D>, likelihood: Likelihood) -> Tensor<1> {
+    let (dtype, y, target) = (y.dtype(), single(y), single(target));
+    let errors = match likelihood {
+        Likelihood::Squared => (y - target).square(),
+        Likelihood::Bernoulli => -activation::log_sigmoid(-y.clone()) - target * y,
+    };
+    errors.sum().cast(dtype)
+}
+
+/// See [`crate::max_pool`].
+pub fn max_pool(x: Tensor<4>) -> Tensor<4> {
+    let [b, h, w, c] = x.dims();
+    x.reshape([b, h * w, c]).swap_dims(1, 2).max_dim(2).reshape([b, 1, 1, c])
 }
 
 /// See [`crate::linear`].

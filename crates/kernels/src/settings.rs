@@ -18,6 +18,16 @@ pub enum Activation {
     Gelu,
 }
 
+/// How far an output `y` is from its target `t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Likelihood {
+    /// `(y - t)²`
+    Squared,
+    /// The cross-entropy of the logit `y`: `ln(1 + exp(y)) - t y`
+    Bernoulli,
+}
+
 /// How a convolution's kernel moves over an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {

@@ -20,6 +20,7 @@ mod frame;
 mod heat_map;
 mod mesh;
 mod picture;
+mod scatter;
 mod sheet;
 mod text;
 mod text_table;
@@ -28,6 +29,7 @@ pub use animation::animation;
 pub use heat_map::heat_map;
 pub use mesh::mesh_picture;
 pub use picture::Picture;
+pub use scatter::scatter;
 pub use sheet::Sheet;
 pub use text_table::text_table;
 

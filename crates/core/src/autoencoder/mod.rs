@@ -152,14 +152,14 @@ impl Objective for Autoencoder {
     }
 
     fn losses(&self, pass: &mut Pass, batch: &Batch) {
-        pass.per_sample(batch, None, |w, batch, _| match &self.network {
-            Network::Vq(vq) => vq.losses(w, batch.images.clone()),
+        pass.per_sample(batch, |w, batch| match &self.network {
+            Network::Vq(vq) => vq.losses(w, batch.items.clone()),
             Network::Plain(plain) => {
-                let mut z = plain.encode(w, batch.images.clone());
+                let mut z = plain.encode(w, batch.items.clone());
                 if let Some(noise) = batch.noise.clone() {
                     z = z.clone() + noise.reshape(z.dims()) * self.noise;
                 }
-                vec![reconstruction(plain.decode(w, z), batch.images.clone())]
+                vec![reconstruction(plain.decode(w, z), batch.items.clone())]
             }
         });
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use factorflow_data::DataConfig;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use toml::{Table, Value};
 
 use super::{
@@ -41,12 +41,14 @@ impl Source {
         Ok(Self { name, text, base })
     }
 
+    fn preset(preset: Preset) -> Self {
+        Self { name: format!("preset {}", preset.name), text: preset.text.to_owned(), base: PathBuf::new() }
+    }
+
     fn find(name: &str) -> Result<Self, Error> {
         match Preset::named(name) {
             _ if Path::new(name).is_file() => Self::file(Path::new(name)),
-            Some(preset) => {
-                Ok(Self { name: format!("preset {name}"), text: preset.text.to_owned(), base: PathBuf::new() })
-            }
+            Some(preset) => Ok(Self::preset(preset)),
             None if Path::new(name).is_dir() => Err(Error::Config {
                 place: name.to_owned(),
                 problem: "this is a folder. To resume a run, give its config.toml, and the folder as --out".to_owned(),
@@ -61,12 +63,22 @@ impl Source {
         }
     }
 
-    fn resolve(&self, overrides: &[(String, String)]) -> Result<Config, Error> {
-        let table = self.text.parse::<Table>().map_err(|error| Error::Config {
-            place: self.name.clone(),
-            problem: error.to_string().trim_end().to_owned(),
+    /// The text's table, over that of the preset which it `extends`.
+    fn table(&self) -> Result<Table, Error> {
+        let refuse = |problem: String| Error::Config { place: self.name.clone(), problem };
+        let mut table = self.text.parse::<Table>().map_err(|error| refuse(error.to_string().trim_end().to_owned()))?;
+        let Some(name) = table.remove("extends") else { return Ok(table) };
+        let preset = name.as_str().and_then(Preset::named).ok_or_else(|| {
+            let nearest = Preset::nearest(name.as_str().unwrap_or_default()).name;
+            refuse(format!("`extends` is {name}, which is no preset. The nearest is `{nearest}`"))
         })?;
-        build(table, &self.base, overrides).map_err(|Broken { key, problem }| {
+        let mut base = Self::preset(preset).table()?;
+        overlay(&mut base, table);
+        Ok(base)
+    }
+
+    fn resolve(&self, overrides: &[(String, String)]) -> Result<Config, Error> {
+        build(self.table()?, &self.base, overrides).map_err(|Broken { key, problem }| {
             let place = match (overrides.iter().rfind(|(set, _)| *set == key), keys::line_of(&key, &self.text)) {
                 (Some((key, value)), _) => format!("--set {key}={value}"),
                 (None, Some(line)) => format!("{}, line {line}", self.name),
@@ -126,7 +138,7 @@ fn build(mut table: Table, base: &Path, overrides: &[(String, String)]) -> Resul
     let shared = keys::flatten(&Common::default());
     let is_shared = |name: &str| shared.keys().any(|key| key.split('.').next() == Some(name));
     let (common, own): (Table, Table) = table.into_iter().partition(|(name, _)| is_shared(name));
-    let mut config = Config { common: parse(common)?, method: defaults.parse(own)? };
+    let mut config = Config { common: parse_over(&defaults.common(), common)?, method: defaults.parse(own)? };
     config.common.data.resolve_paths(Path::new(""));
     config.check()?;
     Ok(config)
@@ -181,8 +193,25 @@ fn set(table: &mut Table, key: &str, text: &str, valid: &Keys) -> Result<(), Bro
     Ok(())
 }
 
+/// Sets each key of `changes`, and leaves the others in its tables.
+fn overlay(base: &mut Table, changes: Table) {
+    for (name, value) in changes {
+        match (base.get_mut(&name), value) {
+            (Some(Value::Table(base)), Value::Table(changes)) => overlay(base, changes),
+            (_, value) => drop(base.insert(name, value)),
+        }
+    }
+}
+
+/// The `defaults`, with each key that `table` sets replaced.
+pub(crate) fn parse_over<T: DeserializeOwned + Serialize>(defaults: &T, table: Table) -> Result<T, Broken> {
+    let mut merged = Table::try_from(defaults).expect("settings are plain data");
+    overlay(&mut merged, table);
+    parse(merged)
+}
+
 /// Gives a table its type; an error names the key.
-pub(crate) fn parse<T: DeserializeOwned>(table: Table) -> Result<T, Broken> {
+fn parse<T: DeserializeOwned>(table: Table) -> Result<T, Broken> {
     serde_path_to_error::deserialize(table).map_err(|error| {
         let path = error.path().to_string();
         let key = path.split('[').next().unwrap_or_default().to_owned();

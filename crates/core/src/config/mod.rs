@@ -7,14 +7,14 @@ pub(crate) mod rules;
 #[cfg(test)]
 mod tests;
 
-use factorflow_data::DataConfig;
+use factorflow_data::{DataConfig, Shape};
 use serde::{Deserialize, Serialize};
 
 pub use self::presets::Preset;
 use self::rules::Checked;
-pub(crate) use self::{keys::Keys, load::parse};
+pub(crate) use self::{keys::Keys, load::parse_over};
 use crate::{
-    Sampler,
+    Error, Sampler,
     method::{Architecture, MethodConfig},
     train::TrainConfig,
 };
@@ -36,6 +36,8 @@ pub(crate) struct Common {
 pub(crate) struct EvaluateConfig {
     /// The scores that `train` computes when it ends.
     pub(crate) metrics: Vec<String>,
+    /// It also computes them at each save whose step is a multiple of this; 0 is never.
+    every: u64,
 }
 
 /// A complete experiment whose settings have passed every check.
@@ -46,8 +48,8 @@ pub struct Config {
 }
 
 /// Keys that may change when a run is resumed, because the weights do not depend on them. The data's place may change
-/// too: its fingerprint is what counts.
-const INCIDENTAL: [&str; 9] = [
+/// too: its fingerprint, and that of its pairs, is what counts.
+const INCIDENTAL: [&str; 10] = [
     "train.steps",
     "train.micro_batch",
     "train.save_every",
@@ -57,12 +59,34 @@ const INCIDENTAL: [&str; 9] = [
     "evaluate.",
     "data.source",
     "data.labels",
+    "data.pairs",
 ];
 
 impl Config {
     /// The seed of the main stage.
     pub fn seed(&self) -> u64 {
         self.common.seed
+    }
+
+    /// The method's name.
+    pub fn method(&self) -> String {
+        self.method.name()
+    }
+
+    /// Whether the method is weakly supervised: it learns from pairs that differ in few factors.
+    pub fn uses_pairs(&self) -> bool {
+        self.method.pairs().is_some()
+    }
+
+    /// Text that is the same for experiments which share a first stage. None if the method has no first stage.
+    pub fn first_stage_key(&self) -> Option<String> {
+        let data = DataConfig { labels: None, pairs: None, ..self.data().clone() };
+        self.method.first_stage().map(|settings| serde_json::json!([data, settings]).to_string())
+    }
+
+    /// Whether the checkpoint of this step is to be scored while training goes on.
+    pub fn scores_at(&self, step: u64) -> bool {
+        step < self.common.train.steps && step.is_multiple_of(self.common.evaluate.every)
     }
 
     /// The `[data]` table.
@@ -85,9 +109,23 @@ impl Config {
         toml::to_string(&self.tree()).expect("settings are numbers, lists and text that came from TOML")
     }
 
-    /// The learned values in each network, for images with this many channels.
-    pub fn parameter_counts(&self, channels: usize) -> Vec<(String, usize)> {
-        Architecture::new(self, channels).parameter_counts()
+    /// The learned values in each network, for the data `name` of this shape, if the method can learn from that.
+    pub fn parameter_counts(&self, name: &str, shape: Shape) -> Result<Vec<(String, usize)>, Error> {
+        self.accepts(shape).map_err(|reason| Error::UnsuitableData { name: name.to_owned(), reason })?;
+        Ok(Architecture::new(self, shape).parameter_counts())
+    }
+
+    /// Why the method cannot learn from data of this shape.
+    pub(crate) fn accepts(&self, shape: Shape) -> Result<(), String> {
+        let Shape::Mesh { vertices } = self.method.sees(shape) else { return Ok(()) };
+        if self.method.backbone().is_none() {
+            return Err(format!("it holds meshes, and {} learns from images. Use pmp or a VAE", self.method()));
+        }
+        if vertices > rules::MAX_VERTICES {
+            let most = rules::MAX_VERTICES;
+            return Err(format!("{vertices} vertices are more than the limit of {most}. Set model.mesh.vertices"));
+        }
+        self.check_size(shape).map_err(|broken| broken.problem)
     }
 
     fn tree(&self) -> impl Serialize {
@@ -135,8 +173,14 @@ impl Config {
             let problem = name.parse::<crate::score::Score>().err();
             rules::require(problem.is_none(), "evaluate.metrics", format!("has an {}", problem.unwrap_or_default()))?;
         }
-        self.method.check(data.size)?;
-        let count: usize = self.parameter_counts(3).iter().map(|(_, count)| count).sum();
+        let rule = "must be a multiple of `train.save_every`, since saved weights are what is scored";
+        rules::require(evaluate.every.is_multiple_of(train.save_every), "evaluate.every", rule)?;
+        self.method.check(&self.common)?;
+        self.check_size(Shape::Image { height: data.size, width: data.size, channels: 3 })
+    }
+
+    fn check_size(&self, shape: Shape) -> Checked {
+        let count: usize = Architecture::new(self, shape).parameter_counts().iter().map(|(_, count)| count).sum();
         let rule = format!("has {count} parameters, above the limit of {}. Narrow it", rules::MAX_PARAMETERS);
         rules::require(count <= rules::MAX_PARAMETERS, "model", rule)
     }

@@ -6,6 +6,7 @@ pub(crate) const MAX_WIDTH: usize = 8_192;
 pub(crate) const MAX_BATCH: usize = 16_384;
 pub(crate) const MAX_STEPS: u64 = 1_000_000_000;
 pub(crate) const MAX_PARAMETERS: usize = 2_000_000_000;
+pub(crate) const MAX_VERTICES: usize = 100_000;
 const MAX_LAYERS: usize = 8;
 
 #[derive(Debug)]

@@ -27,14 +27,18 @@ impl TimeConfig {
         rules::within("time.scale", self.scale, 0.01..=10_000.0)
     }
 
-    /// `t = u / (u + shift (1 - u))` for `u` uniform on [0, 1).
+    /// A time, for `u` uniform on [0, 1).
     pub(super) fn draw(&self, u: f32) -> f32 {
-        u / (u + self.shift as f32 * (1.0 - u))
+        shifted(u, self.shift as f32)
     }
 
     pub(super) fn for_network(&self, t: f32) -> f32 {
         t * self.scale as f32
     }
+}
+
+pub(super) fn shifted(u: f32, shift: f32) -> f32 {
+    u / (u + shift * (1.0 - u))
 }
 
 /// Eq. 10 and 11: `z_t = (1 - t) z_0 + t z_1` and `u_t = z_1 - z_0`. `t` is `[batch, 1, 1, 1]`.

@@ -1,4 +1,4 @@
-//! The factor encoder (the flow paper's Table 5): an image to one scalar per unit.
+//! The factor encoder (the flow paper's Table 5): an image to a few scalars per unit, and in the paper one.
 
 use burn::tensor::Tensor;
 use factorflow_kernels::{Activation, activate};
@@ -42,10 +42,11 @@ pub(crate) struct Encoder {
     convs: Vec<NormalisedConv>,
     hidden: Vec<Linear>,
     out: Linear,
+    units: usize,
 }
 
 impl Encoder {
-    pub(crate) fn new(mut scope: Scope, config: &EncoderConfig, [height, width, channels]: Dims, units: usize) -> Self {
+    pub(crate) fn new(mut scope: Scope, config: &EncoderConfig, [height, width, channels]: Dims, [units, scalars]: [usize; 2]) -> Self {
         let mut convs = Vec::new();
         let mut from = channels;
         if config.stem > 0 {
@@ -64,10 +65,10 @@ impl Encoder {
             hidden.push(Linear::new(scope.sub(format!("hidden.{index}")), from, to));
             from = to;
         }
-        Self { convs, hidden, out: Linear::new(scope.sub("out"), from, units) }
+        Self { convs, hidden, out: Linear::new(scope.sub("out"), from, units * scalars), units }
     }
 
-    /// `[batch, height, width, channels]` to `[batch, units, 1]`, normalised across the batch.
+    /// `[batch, height, width, channels]` to `[batch, units, scalars]`, normalised across the batch.
     pub(crate) fn train(&self, w: &Weights, images: Tensor<4>, statistics: &mut Statistics) -> Tensor<3> {
         self.head(w, self.convs.iter().fold(w.input(images), |x, conv| conv.train(w, x, statistics)))
     }
@@ -80,6 +81,6 @@ impl Encoder {
     fn head(&self, w: &Weights, map: Tensor<4>) -> Tensor<3> {
         let flat: Tensor<2> = map.flatten(1, 3);
         let x = self.hidden.iter().fold(flat, |x, layer| activate(layer.forward(w, x), Activation::Relu));
-        w.output(self.out.forward(w, x)).unsqueeze_dim(2)
+        w.output(self.out.forward(w, x)).reshape([0, self.units as i32, -1])
     }
 }

@@ -13,11 +13,16 @@ pub(crate) struct Linear {
 
 impl Linear {
     pub(crate) fn new(scope: Scope, from: usize, to: usize) -> Self {
-        Self::with_init(scope, from, to, Init::fan_in(from))
+        let inits = scope.inits(from, to);
+        Self::with_inits(scope, from, to, inits)
     }
 
-    pub(crate) fn with_init(mut scope: Scope, from: usize, to: usize, init: Init) -> Self {
-        Self { weight: scope.param("weight", [from, to], init), bias: Some(scope.param("bias", [to], init)) }
+    pub(crate) fn with_init(scope: Scope, from: usize, to: usize, init: Init) -> Self {
+        Self::with_inits(scope, from, to, [init; 2])
+    }
+
+    fn with_inits(mut scope: Scope, from: usize, to: usize, [weight, bias]: [Init; 2]) -> Self {
+        Self { weight: scope.param("weight", [from, to], weight), bias: Some(scope.param("bias", [to], bias)) }
     }
 
     pub(crate) fn unbiased(mut scope: Scope, from: usize, to: usize) -> Self {
@@ -31,6 +36,38 @@ impl Linear {
     /// `residual + forward(x)` in one pass.
     pub(crate) fn add_to<const D: usize>(&self, w: &Weights, x: Tensor<D>, residual: Tensor<D>) -> Tensor<D> {
         kernels::linear(x, w.get(self.weight), self.bias.map(|bias| w.get(bias)), Some(residual))
+    }
+}
+
+/// Linear layers with an activation between them.
+pub(crate) struct Mlp(Vec<Linear>);
+
+impl Mlp {
+    pub(crate) fn new(mut scope: Scope, from: usize, hidden: &[usize], to: usize) -> Self {
+        let widths = [&[from], hidden, &[to]].concat();
+        Self(widths.windows(2).enumerate().map(|(index, pair)| Linear::new(scope.sub(index), pair[0], pair[1])).collect())
+    }
+
+    pub(crate) fn forward(&self, w: &Weights, x: Tensor<2>, activation: fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+        self.0[1..].iter().fold(self.0[0].forward(w, x), |x, layer| layer.forward(w, activation(x)))
+    }
+}
+
+/// A 4x4 transposed convolution with stride 2, which doubles the map.
+pub(crate) struct Doubling {
+    weight: Param<4>,
+    bias: Param<1>,
+}
+
+impl Doubling {
+    pub(crate) fn new(mut scope: Scope, from: usize, to: usize) -> Self {
+        // PyTorch takes the fan-in of a transposed convolution from its outputs.
+        let [weight, bias] = scope.inits(16 * to, 16 * from);
+        Self { weight: scope.param("weight", [4, 4, to, from], weight), bias: scope.param("bias", [to], bias) }
+    }
+
+    pub(crate) fn forward(&self, w: &Weights, x: Tensor<4>) -> Tensor<4> {
+        kernels::conv_transpose2d(x, w.get(self.weight), w.get(self.bias), 2, 1)
     }
 }
 
@@ -54,15 +91,16 @@ impl Conv {
 
     /// 3x3 and all zero, so that a residual branch starts as the identity.
     pub(crate) fn zeroed(scope: Scope, from: usize, to: usize) -> Self {
-        Self::with_init(scope, [3, 3, from, to], Window { stride: 1, before: 1, after: 1 }, Init::ZERO)
+        Self::with_init(scope, [3, 3, from, to], Window { stride: 1, before: 1, after: 1 }, [Init::ZERO; 2])
     }
 
     pub(crate) fn new(scope: Scope, kernel: usize, from: usize, to: usize, window: Window) -> Self {
-        Self::with_init(scope, [kernel, kernel, from, to], window, Init::fan_in(kernel * kernel * from))
+        let inits = scope.inits(kernel * kernel * from, kernel * kernel * to);
+        Self::with_init(scope, [kernel, kernel, from, to], window, inits)
     }
 
-    fn with_init(mut scope: Scope, shape: [usize; 4], window: Window, init: Init) -> Self {
-        Self { weight: scope.param("weight", shape, init), bias: scope.param("bias", [shape[3]], init), window }
+    fn with_init(mut scope: Scope, shape: [usize; 4], window: Window, [weight, bias]: [Init; 2]) -> Self {
+        Self { weight: scope.param("weight", shape, weight), bias: scope.param("bias", [shape[3]], bias), window }
     }
 
     pub(crate) fn forward(&self, w: &Weights, x: Tensor<4>) -> Tensor<4> {

@@ -1,6 +1,6 @@
 //! Output attention, which shares the velocity out among the factors, and the loss that keeps the shares apart.
 
-use burn::tensor::Tensor;
+use burn::tensor::{Tensor, activation::softmax};
 use factorflow_kernels::routed_overlap;
 
 use super::layers::Linear;
@@ -32,6 +32,14 @@ impl Routing {
         (w.output(self.query.forward(w, h.flatten(1, 2))), w.output(self.key.forward(w, w.input(tokens))))
     }
 
+    /// Eq. 18: `Attn`, as `[batch, height, width, units]`.
+    pub(crate) fn shares(&self, w: &Weights, h: Tensor<4>, tokens: Tensor<3>) -> Tensor<4> {
+        let ([batch, height, width, _], units) = (h.dims(), tokens.dims()[1]);
+        let (q, k) = self.project(w, h, tokens);
+        let scale = (q.dims()[2] as f32).sqrt();
+        softmax(q.matmul(k.swap_dims(1, 2)) / scale, 2).reshape([batch, height, width, units])
+    }
+
     /// `[batch, units, units]`: the inner products of the factor velocities `v_i = Attn_i v` (Eq. 18 and 19).
     ///
     /// They are `sum_p Attn_ip Attn_jp |v_p|^2` over positions `p`, so the `v_i` are never formed.
@@ -54,7 +62,7 @@ pub(crate) fn orthogonality(inner_products: Tensor<3>) -> Tensor<1> {
 
 #[cfg(test)]
 mod tests {
-    use burn::tensor::{Device, activation::softmax};
+    use burn::tensor::Device;
 
     use super::*;
     use crate::{

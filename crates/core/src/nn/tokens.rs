@@ -1,4 +1,4 @@
-//! Each unit's own small MLP, which widens its scalar to a token.
+//! Each unit's own small MLP: it widens a scalar to a token, or projects a code onto a subspace.
 
 use burn::tensor::Tensor;
 use factorflow_kernels::{Activation, activate, unit_linear};
@@ -7,24 +7,25 @@ use crate::params::{Init, Param, Scope, Weights};
 
 pub(crate) struct Tokens {
     layers: Vec<(Param<3>, Param<2>)>,
+    activation: Activation,
 }
 
 impl Tokens {
-    pub(crate) fn new(mut scope: Scope, units: usize, hidden: &[usize], width: usize) -> Self {
-        let widths = [&[1], hidden, &[width]].concat();
+    /// `widths` has the input's and the output's too.
+    pub(crate) fn new(mut scope: Scope, units: usize, widths: &[usize], activation: Activation) -> Self {
         let layers = widths.windows(2).enumerate().map(|(index, pair)| {
             let (mut scope, init) = (scope.sub(format!("layers.{index}")).embedding(), Init::fan_in(pair[0]));
             (scope.param("weight", [units, pair[0], pair[1]], init), scope.param("bias", [units, pair[1]], init))
         });
-        Self { layers: layers.collect() }
+        Self { layers: layers.collect(), activation }
     }
 
-    /// `[batch, units, 1]` to `[batch, units, width]`, with ELU between the layers.
+    /// From and to `[batch, units, width]`, with the activation between the layers.
     pub(crate) fn forward(&self, w: &Weights, scalars: Tensor<3>) -> Tensor<3> {
         let mut x = w.input(scalars);
         for (index, &(weight, bias)) in self.layers.iter().enumerate() {
             if index > 0 {
-                x = activate(x, Activation::Elu);
+                x = activate(x, self.activation);
             }
             x = unit_linear(x, w.get(weight), w.get(bias));
         }

@@ -63,11 +63,13 @@ impl Claim {
 
     /// Refuses data other than what the run has learned from. The same data in another place is fine.
     pub(crate) fn require_data(&self, config: &Config, dataset: &DatasetInfo) -> Result<(), Error> {
-        if dataset.fingerprint == self.run.info.dataset.fingerprint {
+        let same_rows = dataset.fingerprint == self.run.info.dataset.fingerprint;
+        if same_rows && dataset.pairs == self.run.info.dataset.pairs {
             return Ok(());
         }
         let (old, new) = (&self.run.config.data().source, &config.data().source);
         let difference = match old == new {
+            _ if same_rows => "  data.pairs, or the labels that pairs are drawn by, have changed".to_owned(),
             true => format!(
                 "  data.source is {new:?} in both, but its images have changed: {} there, and {} here",
                 self.run.info.dataset.rows, dataset.rows

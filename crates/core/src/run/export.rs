@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{CONFIG, Checkpoint, FIGURES, INFO, LOG, MATCHES, Run, SCORES, claim::require_vacant};
+use super::{CONFIG, Checkpoint, FIGURES, INFO, LOG, MATCHES, Run, SCORES, TEMPLATE, claim::require_vacant};
 use crate::{Error, error::During, files};
 
 /// Copies the run at `path` to the new or empty folder `out`, with one checkpoint and no optimiser state.
@@ -14,7 +14,9 @@ pub fn export(path: &Path, out: &Path) -> Result<(), Error> {
     require_vacant(out)?;
     let checkpoint = run.load(chosen, |checkpoint| checkpoint.verify().map(|()| checkpoint))?;
     let copy = Run { path: out.to_owned(), info: run.info.clone(), config: run.config.clone() };
-    Checkpoint::open(&run.first_stage())?.export(&copy.first_stage())?;
+    if run.config.method.first_stage().is_some() {
+        Checkpoint::open(&run.first_stage())?.export(&copy.first_stage())?;
+    }
     checkpoint.export(&copy.checkpoints().path(checkpoint.step()))?;
 
     let mut names: Vec<PathBuf> = Vec::new();
@@ -25,7 +27,7 @@ pub fn export(path: &Path, out: &Path) -> Result<(), Error> {
         names.extend([SCORES, MATCHES].map(PathBuf::from));
     }
     // `run.json` goes last, since it is what makes the folder a run.
-    names.extend([CONFIG, LOG, INFO].map(PathBuf::from));
+    names.extend([TEMPLATE, CONFIG, LOG, INFO].map(PathBuf::from));
     for (original, name) in names.iter().map(|name| (run.path.join(name), name)).filter(|(path, _)| path.is_file()) {
         files::write_atomically(&out.join(name), &fs::read(&original).during("read", &original)?)?;
     }

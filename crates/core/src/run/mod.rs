@@ -8,6 +8,7 @@ mod tensor_file;
 
 use std::path::{Path, PathBuf};
 
+use factorflow_data::{Dataset, Pairs, Shape};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
@@ -17,7 +18,7 @@ pub(crate) use self::{
     tensor_file::{Named, TensorFile},
 };
 pub use self::{export::export, log::Record};
-use crate::{Config, Error, config::Keys, files};
+use crate::{Config, Error, config::Keys, files, medium::dims};
 
 /// The version of everything in a run folder.
 const FORMAT: u32 = 1;
@@ -26,6 +27,7 @@ const INFO: &str = "run.json";
 const CONFIG: &str = "config.toml";
 const LOG: &str = "log.jsonl";
 const FIRST_STAGE: &str = "autoencoder";
+const TEMPLATE: &str = "mesh.json";
 const FIGURES: &str = "figures";
 pub(crate) const SCORES: &str = "scores.json";
 pub(crate) const MATCHES: &str = "units.json";
@@ -50,9 +52,30 @@ pub(crate) struct DatasetInfo {
     pub(crate) name: String,
     pub(crate) fingerprint: String,
     pub(crate) rows: usize,
-    pub(crate) channels: usize,
+    channels: usize,
+    /// The vertices that the model sees, if the rows are meshes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    vertices: Option<usize>,
+    /// The fingerprint of what pairs are drawn from, if the method learns from pairs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pairs: Option<String>,
     /// Whether it is partial or unverified.
     pub(crate) caveats: Vec<String>,
+}
+
+impl DatasetInfo {
+    /// Of a dataset that the model sees in `shape`.
+    pub(crate) fn new(dataset: &Dataset, shape: Shape, pairs: Option<&Pairs>) -> Self {
+        Self {
+            name: dataset.name().to_owned(),
+            fingerprint: dataset.fingerprint().to_owned(),
+            rows: dataset.len(),
+            channels: dims(shape)[2],
+            vertices: if let Shape::Mesh { vertices } = shape { Some(vertices) } else { None },
+            pairs: pairs.map(|pairs| pairs.fingerprint().to_owned()),
+            caveats: dataset.caveats().to_vec(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -111,6 +134,18 @@ impl Run {
     /// Where the first stage is saved while it is being trained.
     pub(crate) fn first_stage_checkpoints(&self) -> Checkpoints {
         Checkpoints(self.path.join("autoencoder-checkpoints"))
+    }
+
+    pub(crate) fn template(&self) -> PathBuf {
+        self.path.join(TEMPLATE)
+    }
+
+    /// What the model takes and gives.
+    pub(crate) fn shape(&self) -> Result<Shape, Error> {
+        let (DatasetInfo { channels, vertices, .. }, size) = (&self.info.dataset, self.config.data().size);
+        let image = Shape::Image { height: size, width: size, channels: *channels };
+        let shape = vertices.map_or(image, |vertices| Shape::Mesh { vertices: vertices.max(1) });
+        self.config.accepts(shape).map(|()| shape).map_err(|reason| Error::damaged(&self.path.join(INFO), reason))
     }
 
     pub(crate) fn figures(&self) -> PathBuf {

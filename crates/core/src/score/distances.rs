@@ -1,12 +1,12 @@
 //! The Frechet and kernel distances between features of images.
 
-use factorflow_data::Progress;
+use factorflow_data::{Items, Progress, Shape};
 use factorflow_metrics::{frechet_distance, kernel_distance};
 use ndarray::{Array2, ArrayView2, Axis};
 use serde_json::{Value, json};
 
 use super::{Report, Request, Score, generated::Generator};
-use crate::{Device, Error, FeatureModel, FeatureNetwork};
+use crate::{Error, FeatureModel, FeatureNetwork, Model, medium::dims};
 
 /// Images on each side, unless the request says otherwise.
 const DEFAULT_COUNT: usize = 10_000;
@@ -36,10 +36,12 @@ impl Distances {
     pub(super) fn prepare(
         report: &mut Report,
         request: &Request,
-        device: &Device,
+        trained: &Model,
         progress: &dyn Progress,
     ) -> Result<Option<Self>, Error> {
         let mut scores: Vec<Score> = request.scores.iter().copied().filter(|score| score.is_distance()).collect();
+        let meshes = matches!(trained.shape(), Shape::Mesh { .. });
+        leave_out(report, &mut scores, |_| meshes, "it compares features of images, and these are meshes");
         let model = request.feature_model.clone().unwrap_or_default();
         if model == FeatureModel::Resnet18 {
             let unwanted = request.feature_model.is_none() && request.no_default_feature_model;
@@ -49,7 +51,7 @@ impl Distances {
         if scores.is_empty() {
             return Ok(None);
         }
-        let network = FeatureNetwork::open(&model, device, progress)?;
+        let network = FeatureNetwork::open(&model, &trained.device, progress)?;
         leave_out(report, &mut scores, |score| score == Score::Fid && !network.is_fid_inception(), NOT_INCEPTION);
         Ok((!scores.is_empty()).then_some(Self { scores, network }))
     }
@@ -61,14 +63,15 @@ impl Distances {
             leave_out(report, &mut self.scores, |_| true, "a distance between distributions needs two images or more");
             return Ok(());
         }
-        let add = |features: &mut Array2<f32>, images: &[u8]| -> Result<(), Error> {
-            let more = self.network.features(images, generator.model.image())?;
+        let add = |features: &mut Array2<f32>, items: &Items| -> Result<(), Error> {
+            let Items::Images(images) = items else { unreachable!("meshes were left out") };
+            let more = self.network.features(images, dims(generator.model.shape()))?;
             features.append(Axis(0), more.view()).expect("one network gives one width");
             Ok(())
         };
         let [mut real, mut generated] = [(); 2].map(|()| Array2::<f32>::zeros((0, self.network.width())));
         for batch in rows.chunks(FeatureNetwork::BATCH) {
-            add(&mut real, &generator.dataset.images(batch))?;
+            add(&mut real, &generator.dataset.items(batch))?;
             generator.progress.update("features of real images", real.nrows() as u64, Some(rows.len() as u64));
         }
         let mut outcome = Ok(());

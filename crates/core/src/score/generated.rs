@@ -1,17 +1,15 @@
 //! The scores that look at generated images: the reconstruction error and the swap score.
 
-use factorflow_data::{Dataset, Progress};
-use factorflow_metrics::{FactorSwapScores, Factors, NearestImage, SwapTally, swap_pairs};
+use factorflow_data::{Dataset, Items, Progress};
+use factorflow_metrics::{FactorSwapScores, Factors, SwapTally, swap_pairs};
 use ndarray::{Array3, s};
 use serde_json::json;
 
-use super::{Matches, Report};
+use super::{Matches, Report, judge::nearest_rows};
 use crate::{Error, Model, Sampler, random::distinct_rows};
 
 /// Reconstructions, and swaps of each factor, unless the request says otherwise.
 const DEFAULT_COUNT: usize = 200;
-/// Real images that the judge looks through at a time.
-const JUDGE_ROWS: usize = 4096;
 
 /// Generates images from the scalars of a dataset's rows.
 pub(super) struct Generator<'a> {
@@ -25,7 +23,7 @@ pub(super) struct Generator<'a> {
 
 impl Generator<'_> {
     fn scalars(&self, rows: &[usize]) -> Result<Array3<f32>, Error> {
-        self.model.encode(&self.dataset.images(rows))
+        self.model.encode(&self.model.rows(self.dataset, rows))
     }
 
     /// Generates an image for each item, from the scalars that `scalars_of` gives it, and hands them to `take` in batches.
@@ -34,7 +32,7 @@ impl Generator<'_> {
         task: &str,
         items: &[T],
         scalars_of: impl Fn(&[T]) -> Result<Array3<f32>, Error>,
-        mut take: impl FnMut(&[T], Vec<u8>),
+        mut take: impl FnMut(&[T], Items),
     ) -> Result<(), Error> {
         let mut done = 0;
         for batch in items.chunks(self.model.batch()) {
@@ -47,7 +45,7 @@ impl Generator<'_> {
     }
 
     /// Encodes `rows` and generates them again.
-    pub(super) fn reconstruct(&self, rows: &[usize], take: impl FnMut(&[usize], Vec<u8>)) -> Result<(), Error> {
+    pub(super) fn reconstruct(&self, rows: &[usize], take: impl FnMut(&[usize], Items)) -> Result<(), Error> {
         self.generate("reconstructing", rows, |rows| self.scalars(rows), take)
     }
 
@@ -56,17 +54,24 @@ impl Generator<'_> {
         distinct_rows(self.seed, "reconstruction", self.dataset.len(), self.count.unwrap_or(default))
     }
 
-    /// The mean over images and values of the squared error, with values in [0, 1].
+    /// The mean squared error: per value of an image, in [0, 1], or per vertex of a mesh.
     pub(super) fn reconstruction(&self, report: &mut Report) -> Result<(), Error> {
         let rows = self.rows(DEFAULT_COUNT);
-        let (mut sum, mut values) = (0, 0);
-        self.reconstruct(&rows, |rows, images| {
-            let real = self.dataset.images(rows);
-            sum += real.iter().zip(&images).map(|(a, &b)| u64::from(a.abs_diff(b)).pow(2)).sum::<u64>();
-            values += images.len();
+        let (mut sum, mut parts, mut error) = (0.0, 0, "");
+        self.reconstruct(&rows, |rows, outputs| match (self.model.rows(self.dataset, rows), outputs) {
+            (Items::Images(real), Items::Images(outputs)) => {
+                let squares = real.iter().zip(&outputs).map(|(a, &b)| u64::from(a.abs_diff(b)).pow(2));
+                sum += squares.sum::<u64>() as f64 / 255.0 / 255.0;
+                (parts, error) = (parts + real.len(), "mean squared, values in [0, 1]");
+            }
+            (Items::Meshes(real), Items::Meshes(outputs)) => {
+                sum += real.iter().zip(&outputs).map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>();
+                (parts, error) = (parts + real.len() / 3, "mean squared distance per vertex, in the files' unit");
+            }
+            _ => unreachable!("a model gives what it takes"),
         })?;
-        report.scores.push(("reconstruction", sum as f64 / values as f64 / 255.0 / 255.0));
-        report.record("reconstruction", json!({ "images": rows.len(), "error": "mean squared, values in [0, 1]" }));
+        report.scores.push(("reconstruction", sum / parts as f64));
+        report.record("reconstruction", json!({ "images": rows.len(), "error": error }));
         Ok(())
     }
 
@@ -86,11 +91,12 @@ impl Generator<'_> {
             }
             Ok(scalars)
         };
-        let (rows, mut images) = (self.rows(DEFAULT_COUNT), Vec::new());
-        self.generate("swapping", &swaps, swapped, |_, batch| images.extend(batch))?;
-        self.reconstruct(&rows, |_, batch| images.extend(batch))?;
+        let (rows, mut images) = (self.rows(DEFAULT_COUNT), self.dataset.items(&[]));
+        self.generate("swapping", &swaps, swapped, |_, batch| images.append(batch))?;
+        self.reconstruct(&rows, |_, batch| images.append(batch))?;
 
-        let (mut tally, mut judged) = (SwapTally::new(factors), self.judge(&images).into_iter());
+        let mut judged = nearest_rows(self.model, self.dataset, &images, self.progress).into_iter();
+        let mut tally = SwapTally::new(factors);
         for (&(factor, (source, target)), judged) in swaps.iter().zip(&mut judged) {
             tally.record(factor, source, target, judged);
         }
@@ -111,22 +117,11 @@ impl Generator<'_> {
         ]);
         let protocol = json!({
             "pairs_per_factor": count,
-            "judge": "nearest real image",
+            "judge": if matches!(images, Items::Images(_)) { "nearest real image" } else { "nearest real mesh" },
             "judge_accuracy": scores.judge_accuracy,
             "units": (0..self.model.units()).map(|unit| matches.factor_of(unit)).collect::<Vec<_>>(),
         });
         report.record("swap", protocol);
         Ok(())
-    }
-
-    /// The row of the dataset that each image is nearest to.
-    fn judge(&self, images: &[u8]) -> Vec<usize> {
-        let mut judge = NearestImage::new(images, self.model.image());
-        let rows: Vec<usize> = (0..self.dataset.len()).collect();
-        for chunk in rows.chunks(JUDGE_ROWS) {
-            judge.feed(chunk[0], &self.dataset.images(chunk));
-            self.progress.update("judging", (chunk[0] + chunk.len()) as u64, Some(rows.len() as u64));
-        }
-        judge.finish()
     }
 }

@@ -3,6 +3,7 @@
 mod arrays;
 mod distances;
 mod generated;
+mod judge;
 mod matches;
 mod model;
 mod report;

@@ -13,7 +13,7 @@ use super::{
     generated::Generator,
     matches::{NO_LABELS, factors_of},
 };
-use crate::{Encoded, Error, Model, Representation, files, run::SCORES};
+use crate::{Encoded, Error, Model, Representation, files, medium::dims, run::SCORES};
 
 /// Scores a model, and keeps the result as the run's `scores.json` if the folder can be written.
 pub fn score_model(
@@ -30,7 +30,7 @@ pub fn score_model(
         report.record("sampler", sampler);
     }
     // First, so that unusable weights are refused before any long work.
-    let distances = Distances::prepare(&mut report, request, &model.device, progress)?;
+    let distances = Distances::prepare(&mut report, request, model, progress)?;
 
     let labelled = request.scores.iter().filter(|score| matches!(score, Score::Codes(_) | Score::Swap));
     match factors_of(dataset)? {
@@ -67,6 +67,8 @@ pub fn stored_scores(model: &Model, scores: &[Score]) -> Option<PathBuf> {
 fn describe(report: &mut Report, model: &Model, dataset: &Dataset, request: &Request) {
     let trained_on = &model.run.info.dataset;
     let about_model = json!({
+        "method": model.config().method(),
+        "uses_pairs": model.config().uses_pairs(),
         "step": model.step(),
         "weights": model.set.name(),
         "sha256": model.hash,
@@ -78,7 +80,7 @@ fn describe(report: &mut Report, model: &Model, dataset: &Dataset, request: &Req
         "name": dataset.name(),
         "fingerprint": dataset.fingerprint(),
         "rows": dataset.len(),
-        "image": model.image(),
+        "image": dims(model.shape()),
         "caveats": dataset.caveats(),
     });
     report.record("model", about_model);

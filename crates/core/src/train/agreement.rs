@@ -3,16 +3,18 @@
 use std::path::Path;
 
 use burn::tensor::{Device as BurnDevice, FloatDType};
+use factorflow_data::Shape;
 use rand::RngExt;
 
 use super::{Batch, Objective, Pass, TrainConfig};
 use crate::{
     Config, Device, Error, files,
+    medium::dims,
     method::Architecture,
     params::{Init, Layout, Weights},
     random::{keyed, normals},
     run::Named,
-    tensors::{download, upload, upload_items},
+    tensors::{Dims, download, upload, upload_items},
 };
 
 /// How far one loss term or gradient is from its reference.
@@ -38,9 +40,14 @@ pub struct Case {
 }
 
 impl Case {
-    /// A case of `size` colour images, drawn by the config's seed.
+    /// A case of `size` colour images, or pairs of them, drawn by the config's seed.
     pub fn new(config: &Config, size: usize) -> Self {
-        Self { config: config.clone(), architecture: Architecture::new(config, 3), size }
+        let side = config.data().size;
+        Self::of_shape(config, size, Shape::Image { height: side, width: side, channels: 3 })
+    }
+
+    pub(crate) fn of_shape(config: &Config, size: usize, shape: Shape) -> Self {
+        Self { config: config.clone(), architecture: Architecture::new(config, shape), size }
     }
 
     /// Compares `device`, in the config's precision and micro-batches, with the CPU in float32 on the whole batch.
@@ -61,16 +68,16 @@ impl Case {
     pub fn write(&self, device: &Device, path: &Path) -> Result<(), Error> {
         let mut config = self.config.clone();
         config.method.without_dropout();
-        let (case, cpu) = (Self::new(&config, self.size), BurnDevice::flex());
+        let (case, cpu) = (Self::of_shape(&config, self.size, self.architecture.shape), BurnDevice::flex());
         let mut tensors = Vec::new();
         for (stage, objective) in case.stages() {
-            let Batch { images, latents, noise, uniform, .. } = case.batch(objective, &cpu);
+            let Batch { items, latents, noise, uniform, .. } = case.batch(objective, &cpu);
             let name = |input: &str| format!("input.{stage}.{input}");
             tensors.extend(Named::all("weight.", objective.layout(), &case.weights(objective.layout(), &cpu)));
-            tensors.push(Named::new(&name("images"), images));
+            tensors.push(Named::new(&name("images"), items));
             tensors.extend(latents.map(|latents| Named::new(&name("latents"), latents)));
             tensors.extend(noise.map(|noise| Named::new(&name("noise"), noise)));
-            tensors.push(Named::new(&name("uniform"), upload(uniform, [case.size], &cpu)));
+            tensors.push(Named::new(&name("uniform"), upload(uniform.clone(), [uniform.len()], &cpu)));
         }
         for (name, values) in case.findings(device.inner(), 0, FloatDType::F32) {
             tensors.push(Named::new(&name, upload(values.clone(), [values.len()], &cpu)));
@@ -91,8 +98,9 @@ impl Case {
         findings
     }
 
-    fn stages(&self) -> [(&'static str, &dyn Objective); 2] {
-        [("autoencoder", &self.architecture.first_stage), ("main", &*self.architecture.method)]
+    fn stages(&self) -> impl Iterator<Item = (&'static str, &dyn Objective)> {
+        let first = self.architecture.first_stage.iter().map(|stage| ("autoencoder", stage as &dyn Objective));
+        first.chain([("main", &*self.architecture.method as &dyn Objective)])
     }
 
     fn weights(&self, layout: &Layout, device: &BurnDevice) -> Weights {
@@ -113,18 +121,23 @@ impl Case {
     }
 
     fn batch(&self, objective: &dyn Objective, device: &BurnDevice) -> Batch {
-        let (size, image, latent) = (self.size, self.architecture.image, self.architecture.first_stage.latent);
+        let size = self.size * (1 + usize::from(self.config.uses_pairs()));
+        let (image, first_stage) = (dims(self.architecture.shape), self.architecture.first_stage.as_ref());
         let mut rng = keyed(self.config.seed(), "case", 0);
         // Each image has a brightness of its own, so that the encoder's outputs differ between them.
         let pixels = (0..size).flat_map(|index| {
             let brightness = index as f32 / size as f32 - 0.5;
             normals(&mut rng, image.iter().product()).into_iter().map(move |value| (brightness + 0.4 * value).tanh())
         });
-        let images = upload_items(pixels.collect(), image, device);
+        let items = upload_items(pixels.collect(), image, device);
         let noise_len = objective.noise_len();
+        let latents = |latent: Dims| upload_items(normals(&mut rng, size * latent.iter().product::<usize>()), latent, device);
         Batch {
-            images,
-            latents: Some(upload_items(normals(&mut rng, size * latent.iter().product::<usize>()), latent, device)),
+            // Halfway, so that schedules have begun.
+            step: self.config.common.train.steps / 2 + 1,
+            items,
+            first_stage: first_stage.map(|stage| self.weights(stage.layout(), device)),
+            latents: first_stage.map(|stage| stage.latent).map(latents),
             noise: (noise_len > 0).then(|| upload(normals(&mut rng, size * noise_len), [size, noise_len], device)),
             uniform: (0..size).map(|_| rng.random()).collect(),
             keys: (0..size).map(|_| rng.random()).collect(),

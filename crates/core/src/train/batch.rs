@@ -7,20 +7,27 @@ use std::{
 };
 
 use burn::tensor::{Device, Tensor};
-use factorflow_data::{Dataset, Mapped};
+use factorflow_data::{Dataset, Mapped, Pairs};
 use rand::RngExt;
 
 use crate::{
     autoencoder::Autoencoder,
+    medium::Medium,
     params::Weights,
     random::{keyed, normals},
-    tensors::{Dims, from_pixels, upload, upload_items, upload_rows},
+    tensors::{Dims, upload, upload_items, upload_rows},
 };
 
 /// What an objective learns from. There is no label in it.
+///
+/// A batch of pairs has the first member of every pair, and then the second: see [`halves`].
 pub(crate) struct Batch {
-    /// In [-1, 1].
-    pub(crate) images: Tensor<4>,
+    /// Counted from 1.
+    pub(crate) step: u64,
+    /// Images in [-1, 1], or meshes.
+    pub(crate) items: Tensor<4>,
+    /// The frozen weights of the first stage, once there is one.
+    pub(crate) first_stage: Option<Weights>,
     /// The first stage's latents of the images, once there is a first stage.
     pub(crate) latents: Option<Tensor<4>>,
     /// `[batch, noise_len]`, standard normal; none if the objective needs none.
@@ -38,7 +45,9 @@ impl Batch {
 
     pub(super) fn part(&self, start: usize, len: usize) -> Self {
         Self {
-            images: self.images.clone().narrow(0, start, len),
+            step: self.step,
+            items: self.items.clone().narrow(0, start, len),
+            first_stage: self.first_stage.clone(),
             latents: self.latents.clone().map(|latents| latents.narrow(0, start, len)),
             noise: self.noise.clone().map(|noise| noise.narrow(0, start, len)),
             uniform: self.uniform[start..][..len].to_vec(),
@@ -47,9 +56,15 @@ impl Batch {
     }
 }
 
+/// What belongs to the first members of a batch's pairs, and what to the second.
+pub(crate) fn halves<const D: usize>(values: Tensor<D>) -> [Tensor<D>; 2] {
+    let pairs = values.dims()[0] / 2;
+    [0, pairs].map(|start| values.clone().narrow(0, start, pairs))
+}
+
 /// One item for each row of the dataset.
 pub(super) enum Table<'a> {
-    Images(&'a Dataset, Dims),
+    Items(&'a Dataset, &'a Medium),
     /// Raw float32 latents.
     File(Mapped, Dims),
     Resident(Box<Tensor<4>>),
@@ -58,7 +73,11 @@ pub(super) enum Table<'a> {
 impl Table<'_> {
     /// Moves the whole table to the device, if it has at most `limit` bytes.
     pub(super) fn resident(self, rows: usize, limit: usize, device: &Device) -> Self {
-        let (Self::Images(_, dims) | Self::File(_, dims)) = self else { return self };
+        let dims = match self {
+            Self::Items(_, medium) => medium.dims(),
+            Self::File(_, dims) => dims,
+            Self::Resident(_) => return self,
+        };
         let item_bytes = 4 * dims.iter().product::<usize>();
         if rows * item_bytes > limit {
             return self;
@@ -74,7 +93,7 @@ impl Table<'_> {
     /// The host's part of gathering `rows`.
     fn fetch(&self, rows: &[usize]) -> Fetched {
         match self {
-            Self::Images(dataset, dims) => Fetched::Values(from_pixels(&dataset.images(rows)), *dims),
+            Self::Items(dataset, medium) => Fetched::Values(medium.row_values(dataset, rows), medium.dims()),
             Self::File(file, dims) => {
                 let (values, len): (&[f32], usize) = (bytemuck::cast_slice(file), dims.iter().product());
                 Fetched::Values(rows.iter().flat_map(|row| &values[row * len..][..len]).copied().collect(), *dims)
@@ -100,7 +119,7 @@ impl Fetched {
 
 /// Where a batch's latents come from.
 pub(super) enum Latents<'a> {
-    /// The first stage itself is being trained.
+    /// There is no first stage, or it is what is being trained.
     None,
     Table(Table<'a>),
     /// Encoded with the batch.
@@ -109,9 +128,12 @@ pub(super) enum Latents<'a> {
 
 /// The batches of one stage.
 pub(super) struct Batches<'a> {
-    pub(super) images: Table<'a>,
+    pub(super) items: Table<'a>,
     pub(super) latents: Latents<'a>,
+    pub(super) first_stage: Option<&'a Weights>,
+    pub(super) pairs: Option<&'a Pairs>,
     pub(super) rows: usize,
+    /// Samples, or pairs of them.
     pub(super) size: usize,
     pub(super) noise_len: usize,
     pub(super) seed: u64,
@@ -120,8 +142,9 @@ pub(super) struct Batches<'a> {
 
 /// A batch as far as the host can take it.
 pub(super) struct Prepared {
+    step: u64,
     rows: Vec<usize>,
-    images: Fetched,
+    items: Fetched,
     latents: Option<Fetched>,
     noise: Vec<f32>,
     uniform: Vec<f32>,
@@ -132,13 +155,21 @@ impl Batches<'_> {
     /// Rows are drawn uniformly, with replacement.
     pub(super) fn prepare(&self, step: u64) -> Prepared {
         let mut rng = keyed(self.seed, self.purpose, step);
-        let rows: Vec<usize> = (0..self.size).map(|_| rng.random_range(0..self.rows as u64) as usize).collect();
+        let mut below = |count: usize| rng.random_range(0..count as u64) as usize;
+        let rows: Vec<usize> = match self.pairs {
+            Some(pairs) => {
+                let (first, second): (Vec<_>, Vec<_>) = (0..self.size).map(|_| pairs.draw(&mut below)).unzip();
+                [first, second].concat()
+            }
+            None => (0..self.size).map(|_| below(self.rows)).collect(),
+        };
         Prepared {
-            images: self.images.fetch(&rows),
+            step,
+            items: self.items.fetch(&rows),
             latents: if let Latents::Table(table) = &self.latents { Some(table.fetch(&rows)) } else { None },
-            uniform: (0..self.size).map(|_| rng.random()).collect(),
-            keys: (0..self.size).map(|_| rng.random()).collect(),
-            noise: normals(&mut rng, self.size * self.noise_len),
+            uniform: rows.iter().map(|_| rng.random()).collect(),
+            keys: rows.iter().map(|_| rng.random()).collect(),
+            noise: normals(&mut rng, rows.len() * self.noise_len),
             rows,
         }
     }
@@ -155,13 +186,13 @@ impl Batches<'_> {
     }
 
     pub(super) fn finish(&self, prepared: Prepared, device: &Device) -> Batch {
-        let Prepared { rows, images, latents, noise, uniform, keys } = prepared;
-        let images = images.on(&rows, device);
+        let Prepared { step, rows, items, latents, noise, uniform, keys } = prepared;
+        let items = items.on(&rows, device);
         let latents = match self.latents {
-            Latents::Encoded(first_stage, weights) => Some(first_stage.encode(weights, images.clone())),
+            Latents::Encoded(first_stage, weights) => Some(first_stage.encode(weights, items.clone())),
             _ => latents.map(|latents| latents.on(&rows, device)),
         };
-        let noise = (self.noise_len > 0).then(|| upload(noise, [self.size, self.noise_len], device));
-        Batch { images, latents, noise, uniform, keys }
+        let noise = (self.noise_len > 0).then(|| upload(noise, [rows.len(), self.noise_len], device));
+        Batch { step, items, first_stage: self.first_stage.cloned(), latents, noise, uniform, keys }
     }
 }

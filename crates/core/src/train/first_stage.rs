@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::{Job, Latents, Objective, Stage, State};
+use super::{Job, Objective, Stage, State};
 use crate::{
-    Error, files,
+    Error,
+    autoencoder::Autoencoder,
+    files,
     params::Weights,
     random::distinct_rows,
     run::{Checkpoint, Claim, Named, WEIGHTS},
-    tensors::{chunk_rows, from_pixels, upload_items},
+    tensors::chunk_rows,
 };
 
 /// Images from which the latent's mean and deviation are taken.
 const CALIBRATION_ROWS: usize = 256;
+const HAS_ONE: &str = "only a method with a first stage comes here";
 
 pub(super) struct FirstStage {
     checkpoint: Checkpoint,
@@ -68,14 +71,14 @@ impl Job<'_> {
 
     /// Its place in the cache, which follows from the data and the settings.
     fn cached_first_stage(&self) -> PathBuf {
-        let settings = files::to_json(self.config.method.first_stage());
+        let settings = files::to_json(&self.config.method.first_stage());
         let key = Sha256::new().chain_update(self.dataset.fingerprint()).chain_update(settings).finalize();
         self.cache.root().join("autoencoders-1").join(hex::encode(&key[..16]))
     }
 
     fn find(&self, path: &Path) -> Option<FirstStage> {
         let load = |checkpoint: Checkpoint| {
-            let weights = checkpoint.weights(WEIGHTS, self.architecture.first_stage.layout(), self.device.inner())?;
+            let weights = checkpoint.weights(WEIGHTS, self.autoencoder().layout(), self.device.inner())?;
             Ok(FirstStage { checkpoint, weights })
         };
         let found = path.exists().then(|| Checkpoint::open(path).and_then(load))?;
@@ -83,7 +86,7 @@ impl Job<'_> {
     }
 
     fn train_first_stage(&self, claim: &Claim) -> Result<FirstStage, Error> {
-        let (autoencoder, config) = (&self.architecture.first_stage, self.config.method.first_stage());
+        let (autoencoder, config) = (self.autoencoder(), self.config.method.first_stage().expect(HAS_ONE));
         let (layout, checkpoints) = (autoencoder.layout(), claim.run.first_stage_checkpoints());
         let stage = Stage {
             name: "autoencoder",
@@ -98,7 +101,7 @@ impl Job<'_> {
             Checkpoint::write(&checkpoints.path(state.step), state.step, state.seconds, &state.files(layout)).map(drop)
         };
         let mut log = claim.log(stage.name, state.step)?;
-        stage.run(&mut state, &self.batches(&stage, Latents::None), &mut log, self.observer, &save)?;
+        stage.run(&mut state, &self.batches(&stage), &mut log, self.observer, &save)?;
 
         let mut weights = state.weights;
         let rows = distinct_rows(config.seed, "calibration", self.dataset.len(), CALIBRATION_ROWS);
@@ -110,13 +113,15 @@ impl Job<'_> {
     }
 
     pub(super) fn chunk_rows(&self) -> usize {
-        chunk_rows(self.architecture.image, self.device.inner())
+        chunk_rows(self.medium.dims(), self.device.inner())
     }
 
     pub(super) fn encode_rows(&self, weights: &Weights, rows: &[usize]) -> burn::tensor::Tensor<4> {
-        let images =
-            upload_items(from_pixels(&self.dataset.images(rows)), self.architecture.image, self.device.inner());
-        self.architecture.first_stage.encode(weights, images)
+        self.autoencoder().encode(weights, self.medium.upload_rows(&self.dataset, rows, self.device.inner()))
+    }
+
+    pub(super) fn autoencoder(&self) -> &Autoencoder {
+        self.architecture.first_stage.as_ref().expect(HAS_ONE)
     }
 }
 

@@ -17,7 +17,7 @@ impl Job<'_> {
     ///
     /// One that draws fewer samples than there are rows encodes them as they come, which is less work than a table.
     pub(super) fn latents<'a>(&'a self, first_stage: &'a FirstStage, draws: u64) -> Result<Latents<'a>, Error> {
-        let (autoencoder, rows) = (&self.architecture.first_stage, self.dataset.len());
+        let (autoencoder, rows) = (self.autoencoder(), self.dataset.len());
         let name = format!("{:.16}-{:.16}", self.dataset.fingerprint(), first_stage.hash());
         let folder = self.cache.root().join("latents-1").join(name);
         let path = folder.join("latents.f32");

@@ -15,12 +15,12 @@ use std::{
     time::Duration,
 };
 
-use factorflow_data::{Cache, Dataset, Progress};
+use factorflow_data::{Cache, Dataset, Pairs, Progress};
 
 pub use self::agreement::{Agreement, Case};
 pub(crate) use self::{
-    batch::Batch,
-    pass::{Objective, Pass, Term},
+    batch::{Batch, halves},
+    pass::{Adversary, Objective, Pass, Term},
     settings::{Optimizer, TrainConfig},
 };
 use self::{
@@ -34,8 +34,8 @@ use crate::{
     Config, Device, Error, Record,
     error::During,
     files,
+    medium::Medium,
     method::Architecture,
-    model::image_dims,
     prior::Prior,
     run::{Checkpoint, Claim, DatasetInfo, OPTIMIZER, PRIOR, RunState},
 };
@@ -69,6 +69,8 @@ struct Job<'a> {
     config: &'a Config,
     architecture: Architecture,
     dataset: Dataset,
+    medium: Medium,
+    pairs: Option<Pairs>,
     device: &'a Device,
     cache: &'a Cache,
     observer: &'a dyn Observer,
@@ -82,19 +84,40 @@ pub fn train(
     cache: &Cache,
     observer: &dyn Observer,
 ) -> Result<Trained, Error> {
+    train_stages(config, out, device, cache, observer, true)
+}
+
+/// As [`train`], but it ends once the first stage is in the run and in the cache, where other runs find it.
+pub fn train_first_stage(
+    config: &Config,
+    out: &Path,
+    device: &Device,
+    cache: &Cache,
+    observer: &dyn Observer,
+) -> Result<(), Error> {
+    train_stages(config, out, device, cache, observer, false).map(drop)
+}
+
+fn train_stages(
+    config: &Config,
+    out: &Path,
+    device: &Device,
+    cache: &Cache,
+    observer: &dyn Observer,
+    main: bool,
+) -> Result<Trained, Error> {
     if config.common.train.precision == Precision::Bf16 {
         device.require_bf16()?;
     }
     let existing = Claim::existing(out, config)?;
     let dataset = Dataset::open(config.data(), cache, observer)?;
-    let [_, _, channels] = image_dims(dataset.name(), dataset.shape())?;
-    let info = DatasetInfo {
-        name: dataset.name().to_owned(),
-        fingerprint: dataset.fingerprint().to_owned(),
-        rows: dataset.len(),
-        channels,
-        caveats: dataset.caveats().to_vec(),
-    };
+    config.parameter_counts(dataset.name(), dataset.shape())?;
+    let architecture = Architecture::new(config, dataset.shape());
+    let pairs = config.method.pairs().map(|settings| Pairs::new(&dataset, settings)).transpose()?;
+    if pairs.is_none() && dataset.pairs().is_some() {
+        tracing::warn!("{} learns from single items, and does not use data.pairs", config.method());
+    }
+    let info = DatasetInfo::new(&dataset, architecture.shape, pairs.as_ref());
     let mut claim = match existing {
         Some(claim) => claim.require_data(config, &info).map(|()| claim)?,
         None => Claim::create(out, config, info)?,
@@ -111,16 +134,22 @@ pub fn train(
     }
 
     claim.begin(config, (!done).then_some(device))?;
-    let job = Job { config, architecture: Architecture::new(config, channels), dataset, device, cache, observer };
+    let medium = Medium::of(&dataset, architecture.shape);
+    if let Some(template) = &medium.template {
+        files::write_atomically(&claim.run.template(), &files::to_json(template))?;
+    }
+    let job = Job { config, architecture, dataset, medium, pairs, device, cache, observer };
     // A finished run needs its first stage too, which is restored from the cache if it was lost.
-    let result = job.first_stage(&mut claim).and_then(|first_stage| match done {
-        true => claim.run.checkpoints().prune(config.common.train.keep),
-        false => job.main_stage(&claim, &first_stage),
+    let first_stage = job.architecture.first_stage.is_some().then(|| job.first_stage(&mut claim)).transpose();
+    let result = first_stage.and_then(|first_stage| match (done, main) {
+        (true, _) => claim.run.checkpoints().prune(config.common.train.keep),
+        (false, true) => job.main_stage(&claim, first_stage.as_ref()),
+        (false, false) => Ok(()),
     });
     let noted = claim.update(|info| {
         info.state = match result {
-            Ok(()) => RunState::Done,
-            Err(Error::Stopped) => RunState::Stopped,
+            Ok(()) if done || main => RunState::Done,
+            Ok(()) | Err(Error::Stopped) => RunState::Stopped,
             Err(_) => RunState::Failed,
         }
     });
@@ -128,7 +157,7 @@ pub fn train(
 }
 
 impl Job<'_> {
-    fn main_stage(&self, claim: &Claim, first_stage: &FirstStage) -> Result<(), Error> {
+    fn main_stage(&self, claim: &Claim, first_stage: Option<&FirstStage>) -> Result<(), Error> {
         let (method, settings) = (&*self.architecture.method, &self.config.common.train);
         let checkpoints = claim.run.checkpoints();
         let stage = Stage {
@@ -140,22 +169,31 @@ impl Job<'_> {
             device: self.device.inner(),
         };
         let mut state = stage.resume()?;
-        let latents = self.latents(first_stage, (settings.steps - state.step) * settings.batch as u64)?;
+        let draws = (settings.steps - state.step) * settings.batch as u64 * (1 + u64::from(self.pairs.is_some()));
+        let batches = Batches {
+            latents: first_stage.map_or(Ok(Latents::None), |first_stage| self.latents(first_stage, draws))?,
+            first_stage: first_stage.map(|first_stage| &first_stage.weights),
+            pairs: self.pairs.as_ref(),
+            ..self.batches(&stage)
+        };
         let save = |state: &State| {
             let mut files = state.files(method.layout());
-            files.push((PRIOR, Prior::fit(&self.architecture, &self.dataset, &state.weights, state.ema.as_ref())));
+            files.push((PRIOR, Prior::fit(method, &self.medium, &self.dataset, &state.weights, state.ema.as_ref())));
             let checkpoint = Checkpoint::write(&checkpoints.path(state.step), state.step, state.seconds, &files)?;
             self.observer.saved(checkpoint.path(), &self.dataset);
             Ok(())
         };
         let mut log = claim.log(stage.name, state.step)?;
-        stage.run(&mut state, &self.batches(&stage, latents), &mut log, self.observer, &save)
+        stage.run(&mut state, &batches, &mut log, self.observer, &save)
     }
 
-    fn batches<'a>(&'a self, stage: &Stage, latents: Latents<'a>) -> Batches<'a> {
+    /// Batches of single items, without latents.
+    fn batches(&self, stage: &Stage) -> Batches<'_> {
         Batches {
-            images: self.resident(Table::Images(&self.dataset, self.architecture.image)),
-            latents,
+            items: self.resident(Table::Items(&self.dataset, &self.medium)),
+            latents: Latents::None,
+            first_stage: None,
+            pairs: None,
             rows: self.dataset.len(),
             size: stage.settings.batch,
             noise_len: stage.objective.noise_len(),

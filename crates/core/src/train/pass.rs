@@ -17,6 +17,18 @@ pub(crate) trait Objective: Sync {
 
     /// Gives `pass` the named loss terms for a batch.
     fn losses(&self, pass: &mut Pass, batch: &Batch);
+
+    /// The optimiser of the layout's adversary, if it has one.
+    fn adversary(&self) -> Option<Adversary> {
+        None
+    }
+}
+
+/// Adam at a flat rate. The terms see to it that an adversary gets only the gradient of its own loss.
+#[derive(Clone, Copy)]
+pub(crate) struct Adversary {
+    pub(crate) learning_rate: f64,
+    pub(crate) betas: [f64; 2],
 }
 
 /// One part of a loss: a mean over the samples that it was computed on.
@@ -82,19 +94,39 @@ impl Pass {
         Outcome { terms: pass.terms, gradients: gradients.collect(), statistics: pass.statistics }
     }
 
+    /// Adds terms that look across the batch.
+    pub(crate) fn whole(&mut self, terms: Vec<Term>) {
+        if !terms.is_empty() {
+            let loss = self.record(terms, 1.0);
+            self.pending.push(loss);
+        }
+    }
+
     /// Adds terms in which each sample stands alone, so that they can be computed a micro-batch at a time.
+    pub(crate) fn per_sample(&mut self, batch: &Batch, terms: impl Fn(&Weights, &Batch) -> Vec<Term>) {
+        self.in_parts(batch, None, |w, batch, _| terms(w, batch));
+    }
+
+    /// As [`Self::per_sample`], for terms of `codes`, `[batch, units, width]`, from a network that saw the whole batch.
     ///
-    /// `codes`, `[batch, units, width]`, come from a network that had to see the whole batch. Their gradient is
-    /// gathered over the micro-batches, and goes back through that network once.
-    pub(crate) fn per_sample(
+    /// Their gradient is gathered over the micro-batches, and goes back through that network once.
+    pub(crate) fn given_codes(
+        &mut self,
+        batch: &Batch,
+        codes: Tensor<3>,
+        terms: impl Fn(&Weights, &Batch, Tensor<3>) -> Vec<Term>,
+    ) {
+        self.in_parts(batch, Some(codes), |w, batch, codes| terms(w, batch, codes.expect("given above")));
+    }
+
+    fn in_parts(
         &mut self,
         batch: &Batch,
         codes: Option<Tensor<3>>,
         terms: impl Fn(&Weights, &Batch, Option<Tensor<3>>) -> Vec<Term>,
     ) {
         if self.micro_batch >= batch.len() {
-            let loss = self.record(terms(&self.weights, batch, codes), 1.0);
-            return self.pending.push(loss);
+            return self.whole(terms(&self.weights, batch, codes));
         }
         let mut code_gradients = Vec::new();
         for start in (0..batch.len()).step_by(self.micro_batch) {

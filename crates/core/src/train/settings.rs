@@ -12,6 +12,8 @@ use crate::{
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Optimizer {
     Adamw,
+    /// Weight decay is added to the gradient.
+    Adam,
     /// Muon for the hidden layers' weights, and AdamW for the rest.
     Muon,
 }
@@ -55,7 +57,7 @@ pub(crate) struct TrainConfig {
     /// Decay of the weights' moving average; 0 keeps none.
     pub(crate) ema: f64,
     pub(crate) precision: Precision,
-    pub(super) save_every: u64,
+    pub(crate) save_every: u64,
     pub(super) keep: usize,
     pub(super) log_every: u64,
 }
@@ -85,6 +87,12 @@ impl Default for TrainConfig {
 }
 
 impl TrainConfig {
+    /// Plain Adam: a flat rate, no clipping and no moving average.
+    pub(crate) fn adam(steps: u64, batch: usize, learning_rate: f64, weight_decay: f64) -> Self {
+        let plain = Self { optimizer: Optimizer::Adam, warmup: 0, clip: 0.0, ema: 0.0, ..Self::default() };
+        Self { steps, batch, learning_rate, weight_decay, ..plain }
+    }
+
     pub(crate) fn check(&self) -> Checked {
         rules::within("train.steps", self.steps, 1..=rules::MAX_STEPS)?;
         rules::within("train.batch", self.batch, 2..=rules::MAX_BATCH)?;

@@ -49,7 +49,7 @@ impl Stage<'_> {
                 let batch = batches.finish(prepared, self.device);
                 let compute = settings.precision.dtype();
                 let mut outcome = Pass::run(self.objective, &state.weights, &batch, settings.micro_batch, compute);
-                state.update(self.objective.layout(), &mut outcome, settings);
+                state.update(self.objective, &mut outcome, settings);
                 observer.stepped(state.step);
 
                 let last = state.step == settings.steps;

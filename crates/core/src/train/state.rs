@@ -3,7 +3,7 @@
 use burn::tensor::{Device, Tensor};
 use factorflow_kernels::{self as kernels, AdamW, Slot};
 
-use super::{Optimizer, TrainConfig, pass::Outcome};
+use super::{Objective, Optimizer, TrainConfig, pass::Outcome};
 use crate::{
     Error,
     params::{Entry, Layout, Role, Weights},
@@ -59,55 +59,57 @@ impl State {
         [&self.weights, &self.moments[1]].iter().all(|all| download(kernels::squared_norm(&all.tensors))[0].is_finite())
     }
 
-    /// Takes one step: clipping, the optimiser, the running statistics and the moving average.
-    pub(super) fn update(&mut self, layout: &Layout, outcome: &mut Outcome, settings: &TrainConfig) {
+    /// Takes one step: clipping, the optimisers, the running statistics and the moving average.
+    pub(super) fn update(&mut self, objective: &dyn Objective, outcome: &mut Outcome, settings: &TrainConfig) {
         self.step += 1;
-        let gradients = std::mem::take(&mut outcome.gradients);
-        let scale = if settings.clip > 0.0 {
-            ((kernels::squared_norm(&gradients).sqrt() + 1e-6).recip() * settings.clip).clamp_max(1.0)
-        } else {
-            Tensor::ones([1], &self.weights.device())
-        };
         for (statistic, value) in outcome.statistics.drain(..) {
             self.weights.set(statistic, value);
         }
-        let ema_decay = settings.ema_decay(self.step) as f32;
-        let adamw = AdamW {
-            learning_rate: settings.rate(self.step) as f32,
-            beta1: settings.betas[0] as f32,
-            beta2: settings.betas[1] as f32,
-            eps: 1e-8,
-            weight_decay: settings.weight_decay as f32,
-            step: self.step,
-            ema_decay,
+        let entries = &objective.layout().entries;
+        let role = |entry: &Entry| match entry.role {
+            Role::Matrix if settings.optimizer != Optimizer::Muon => Role::Other,
+            role => role,
         };
+        let one = Tensor::ones([1], &self.weights.device());
 
         // The tensors move into the kernels and back, so that those can work in place.
-        let role = |entry: &Entry| match (entry.role, settings.optimizer) {
-            (Role::Matrix, Optimizer::Adamw) => Role::Other,
-            (role, _) => role,
-        };
-        let (mut statistics, mut matrices, mut others) =
-            (Vec::new(), (Vec::new(), Vec::new()), (Vec::new(), Vec::new()));
-        let mut gradients = gradients.into_iter();
-        for (entry, slot) in layout.entries.iter().zip(self.take_slots()) {
+        let (mut statistics, mut gradients) = (Vec::new(), outcome.gradients.drain(..));
+        let [mut matrices, mut adversary, mut others]: [(Vec<Slot>, Vec<Tensor<1>>); 3] = Default::default();
+        for (entry, slot) in entries.iter().zip(self.take_slots()) {
             match role(entry) {
                 Role::Statistic => statistics.push(slot),
                 Role::Matrix => matrices.extend(gradients.next().map(|gradient| (slot, gradient))),
+                Role::Adversary => adversary.extend(gradients.next().map(|gradient| (slot, gradient))),
                 Role::Other => others.extend(gradients.next().map(|gradient| (slot, gradient))),
             }
         }
-        let columns: Vec<_> =
-            layout.entries.iter().filter(|entry| role(entry) == Role::Matrix).map(Entry::columns).collect();
+        let mut scale = one.clone();
+        if settings.clip > 0.0 {
+            let norm = kernels::squared_norm(&[&matrices.1[..], &others.1[..]].concat()).sqrt();
+            scale = ((norm + 1e-6).recip() * settings.clip).clamp_max(1.0);
+        }
+        let mut adamw = self.adam(settings.rate(self.step), settings.betas, settings);
+        if settings.optimizer != Optimizer::Adam {
+            adamw.weight_decay = settings.weight_decay as f32;
+        } else if settings.weight_decay > 0.0 {
+            let scale = std::mem::replace(&mut scale, one.clone());
+            let decayed = |(slot, gradient): (&Slot, Tensor<1>)| gradient * scale.clone() + slot.weight.clone() * settings.weight_decay;
+            others.1 = others.0.iter().zip(others.1).map(decayed).collect();
+        }
+
+        let columns: Vec<_> = entries.iter().filter(|entry| role(entry) == Role::Matrix).map(Entry::columns).collect();
         let mut matrices = kernels::muon(matrices.0, matrices.1, &columns, scale.clone(), adamw).into_iter();
         let mut others = kernels::adamw(others.0, others.1, scale, adamw).into_iter();
+        let own = objective.adversary().map(|own| self.adam(own.learning_rate, own.betas, settings));
+        let mut adversary = own.map(|own| kernels::adamw(adversary.0, adversary.1, one, own)).into_iter().flatten();
         let mut statistics = statistics.into_iter().map(|slot| Slot {
-            ema: slot.ema.map(|ema| ema * ema_decay + slot.weight.clone() * (1.0 - ema_decay)),
+            ema: slot.ema.map(|ema| ema * adamw.ema_decay + slot.weight.clone() * (1.0 - adamw.ema_decay)),
             ..slot
         });
-        let slots = layout.entries.iter().filter_map(|entry| match role(entry) {
+        let slots = entries.iter().filter_map(|entry| match role(entry) {
             Role::Statistic => statistics.next(),
             Role::Matrix => matrices.next(),
+            Role::Adversary => adversary.next(),
             Role::Other => others.next(),
         });
         for Slot { weight, first, second, ema } in slots {
@@ -118,6 +120,13 @@ impl State {
                 average.tensors.extend(ema);
             }
         }
+    }
+
+    /// This step's update, without weight decay.
+    fn adam(&self, rate: f64, betas: [f64; 2], settings: &TrainConfig) -> AdamW {
+        let [learning_rate, beta1, beta2, ema_decay] =
+            [rate, betas[0], betas[1], settings.ema_decay(self.step)].map(|value| value as f32);
+        AdamW { learning_rate, beta1, beta2, eps: 1e-8, weight_decay: 0.0, step: self.step, ema_decay }
     }
 
     fn take_slots(&mut self) -> impl Iterator<Item = Slot> + use<> {

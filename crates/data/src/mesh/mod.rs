@@ -83,6 +83,16 @@ impl Mesh {
         read().map_err(|problem| MeshError { path: path.to_owned(), problem })
     }
 
+    /// A mesh of `[vertex_count, 3]` coordinates and the triangles between them.
+    pub fn new(vertices: Vec<f32>, faces: Vec<[u32; 3]>) -> Self {
+        Self { vertices, faces }
+    }
+
+    /// The mesh as a binary PLY file.
+    pub fn to_ply(&self) -> Vec<u8> {
+        ply::write(self)
+    }
+
     /// The number of vertices.
     pub fn vertex_count(&self) -> usize {
         self.vertices.len() / 3

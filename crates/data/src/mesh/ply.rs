@@ -48,3 +48,15 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Mesh, Problem> {
     }
     Ok(mesh)
 }
+
+pub(super) fn write(mesh: &Mesh) -> Vec<u8> {
+    let header = format!(
+        "ply\nformat binary_little_endian 1.0\nelement vertex {}\nproperty float x\nproperty float y\n\
+         property float z\nelement face {}\nproperty list uchar uint vertex_indices\nend_header\n",
+        mesh.vertex_count(),
+        mesh.faces.len()
+    );
+    let vertices = mesh.vertices.iter().flat_map(|value| value.to_le_bytes());
+    let faces = mesh.faces.iter().flat_map(|face| [3].into_iter().chain(face.iter().flat_map(|at| at.to_le_bytes())));
+    header.bytes().chain(vertices).chain(faces).collect()
+}

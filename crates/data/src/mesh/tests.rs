@@ -62,3 +62,11 @@ fn bad_meshes_are_refused_with_the_file_and_the_cause() {
     let whole = little_endian_ply();
     assert!((0..whole.len()).all(|length| read("a.ply", &whole[..length]).is_err()));
 }
+
+#[test]
+fn a_written_mesh_reads_back_whole() {
+    for faces in [vec![[2, 3, 0], [2, 0, 1]], Vec::new()] {
+        let mesh = Mesh::new(VERTICES.to_vec(), faces);
+        assert_eq!(read("mesh.ply", mesh.to_ply()).unwrap(), mesh);
+    }
+}

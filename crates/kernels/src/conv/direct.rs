@@ -71,13 +71,13 @@ pub(super) fn forward(geometry: &Geometry, x: &[f32], weight: &[f32], addends: A
     Gather { geometry, axes, source: x, depth: ci, columns: co, weight, transposed: false, addends }.run()
 }
 
-pub(super) fn input_gradient(geometry: &Geometry, dy: &[f32], weight: &[f32]) -> Vec<f32> {
+pub(super) fn input_gradient(geometry: &Geometry, dy: &[f32], weight: &[f32], bias: Option<&[f32]>) -> Vec<f32> {
     let &Geometry { input, output, kernel, stride, before, ci, co, .. } = geometry;
     let source = |at: usize, tap| (at + before).checked_sub(tap).filter(|at| at % stride == 0).map(|at| at / stride);
     // An input pixel meets every `stride`-th tap, from the last one down.
     let taps = |count: usize| (0..stride).flat_map(|phase| (phase..count).step_by(stride).rev()).collect();
     let axes = [0, 1].map(|axis| Axis::new(output[axis], input[axis], taps(kernel[axis]), source));
-    let addends = Addends::default();
+    let addends = Addends { bias, residual: None };
     Gather { geometry, axes, source: dy, depth: co, columns: ci, weight, transposed: true, addends }.run()
 }
 

@@ -1,6 +1,7 @@
 //! Convolutions, and linear layers as convolutions of one pixel.
 
 mod direct;
+mod scatter;
 mod weight_gradient;
 mod winograd;
 
@@ -92,6 +93,38 @@ pub fn conv2d(
         .unwrap_or_else(|| plain::conv2d(x, weight, bias, window, residual))
 }
 
+/// The transpose of the convolution by `weight`, plus `bias`: from `[b, h, w, ci]` to `[b, h', w', co]`.
+///
+/// `weight` is `[kh, kw, co, ci]`, and `h' = (h - 1) stride + kh - 2 padding`.
+///
+/// # Panics
+/// If the shapes do not fit each other.
+pub fn conv_transpose2d(x: Tensor<4>, weight: Tensor<4>, bias: Tensor<1>, stride: usize, padding: usize) -> Tensor<4> {
+    let ([batch, h, w, channels], [kh, kw, co, ci]) = (x.dims(), weight.dims());
+    assert_eq!((channels, bias.dims()), (ci, [co]), "conv_transpose2d: the weights do not fit the input");
+    assert!(stride > 0 && 2 * padding < kh.min(kw), "conv_transpose2d: the stride or the padding leaves no result");
+    let Some((call, [x, weight, bias], [])) = Call::open([operand(&x), operand(&weight), operand(&bias)], []) else {
+        return plain::conv_transpose2d(x, weight, bias, stride, padding);
+    };
+    // The convolution that this is the transpose of, from the result back to `x`.
+    let input = [(h - 1) * stride + kh - 2 * padding, (w - 1) * stride + kw - 2 * padding];
+    let geometry = Geometry { batch, input, output: [h, w], kernel: [kh, kw], stride, before: padding, ci: co, co: ci };
+    let y = transposed(&geometry, &x, &weight, Some(&bias));
+    call.finish([batch, input[0], input[1], co], y, move |dy, wanted| {
+        vec![
+            wanted[0].then(|| direct::forward(&geometry, &dy, &weight, Addends::default()).into()),
+            wanted[1].then(|| weight_gradient::compute(&geometry, &dy, &x).into()),
+            wanted[2].then(|| sum_rows(&dy, co).into()),
+        ]
+    })
+}
+
+/// The gradient of a convolution's input, plus a `bias` for each of its channels.
+fn transposed(geometry: &Geometry, dy: &[f32], weight: &[f32], bias: Option<&[f32]>) -> Vec<f32> {
+    let way = if scatter::suits(geometry) { scatter::input_gradient } else { direct::input_gradient };
+    way(geometry, dy, weight, bias)
+}
+
 /// `x weight + bias + residual`, from `[.., i]` to `[.., o]`, where `weight` is `[i, o]`.
 ///
 /// # Panics
@@ -149,7 +182,7 @@ fn backward(geometry: &Geometry, x: &[f32], weight: &[f32], dy: Array, wanted: [
         [dx, d_weight.map(|d_weight| resized(d_weight.into(), wide.co, geometry.co).into_owned())]
     } else {
         let d_weight = wanted[1].then(|| weight_gradient::compute(geometry, x, &dy));
-        [wanted[0].then(|| direct::input_gradient(geometry, &dy, weight)), d_weight]
+        [wanted[0].then(|| transposed(geometry, &dy, weight, None)), d_weight]
     };
     vec![dx.map(Array::from), d_weight.map(Array::from), d_bias.map(Array::from), Some(dy)]
 }

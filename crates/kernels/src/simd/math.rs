@@ -1,4 +1,4 @@
-//! The exponential and the activations on vectors, each within about 2e-7 of the exact value.
+//! The exponential, a logarithm and the activations on vectors, each within about 2e-7 of the exact value.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -33,6 +33,13 @@ pub(crate) fn exp<V: Vector>(x: V) -> V {
     let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
     let remainder = (rounded - V::splat(ROUNDER)).mul_add(V::splat(-LN_2), x);
     polynomial(EXP_POLYNOMIAL, remainder) * rounded.shift_into_exponent()
+}
+
+/// `ln(1 + x)` for `x` in [0, 1], as the series of `2 artanh(x / (2 + x))`.
+#[inline(always)]
+pub(crate) fn ln_1p<V: Vector>(x: V) -> V {
+    let s = x / (x + V::splat(2.0));
+    s * polynomial([2.0 / 13.0, 2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0], s * s)
 }
 
 /// The activation of `x` and its derivative. Whichever is not used costs nothing once this is inlined.

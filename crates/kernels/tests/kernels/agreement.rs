@@ -1,6 +1,6 @@
 //! Each tuned operation against its plain version, forward and backward, on random shapes.
 
-use factorflow_kernels::{Activation, Window};
+use factorflow_kernels::{Activation, Likelihood, Window};
 
 use crate::harness::{ACTIVATIONS, Case, Inputs, Random, case};
 
@@ -215,4 +215,33 @@ fn inputs_without_autodiff() {
             tuned.assert_close(&plain, TOLERANCE, &format!("{} without input {frozen}", case.name));
         }
     }
+}
+
+#[test]
+fn transposed_convolutions() {
+    check(41, 60, |random| {
+        let x @ [.., ci] = [random.size(3), random.size(9), random.size(9), random.pick(&WIDTHS)];
+        let ([k, stride, padding], co) = (random.pick(&[[4, 2, 1], [2, 2, 0], [3, 1, 1], [5, 3, 0]]), random.pick(&WIDTHS));
+        case!(
+            |t| conv_transpose2d(t.next(x), t.next([k, k, co, ci]), t.next([co]), stride, padding),
+            "{x:?} by {k} to {co}, stride {stride}, padding {padding}"
+        )
+    });
+}
+
+#[test]
+fn summed_errors() {
+    check(42, 30, |random| {
+        let dims = [random.size(40), random.pick(&[1, 7, 64, 1000])];
+        let likelihood = random.pick(&[Likelihood::Squared, Likelihood::Bernoulli]);
+        case!(|t| summed_error(t.next(dims) * 9.0, t.next(dims).abs(), likelihood), "{dims:?} {likelihood:?}")
+    });
+}
+
+#[test]
+fn maxima() {
+    check(43, 20, |random| {
+        let x = [random.size(4), random.size(30), random.size(2), random.pick(&WIDTHS)];
+        case!(|t| max_pool(t.next(x)), "{x:?}")
+    });
 }

@@ -1,0 +1,129 @@
+//! Product manifold projection (Fumero et al., arXiv 2103.01638).
+
+use burn::tensor::Tensor;
+use factorflow_data::{PairConfig, Shape};
+use factorflow_kernels::Activation;
+use serde::{Deserialize, Serialize};
+
+use super::{Method, Noise, loss_weights::LossWeights, subspaces::SubspaceConfig};
+use crate::{
+    Error, Representation, Sampler,
+    config::rules::Checked,
+    nn::{
+        backbone::{Backbone, BackboneConfig, Likelihood},
+        convnet::{ConvDecoderConfig, ConvEncoderConfig},
+        layers::Statistics,
+        pointnet::MeshConfig,
+        tokens::Tokens,
+    },
+    params::{Layout, Start, Weights},
+    train::{Batch, Objective, Pass},
+};
+
+/// The tables of `method = "pmp"`. The defaults are those of the paper's Tables 9 to 12.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PmpConfig {
+    pub(crate) model: BackboneConfig,
+    pub(super) pairs: PairConfig,
+    subspaces: SubspaceConfig,
+    loss: LossWeights,
+}
+
+impl Default for PmpConfig {
+    fn default() -> Self {
+        let model = BackboneConfig {
+            units: 10,
+            width: Some(10),
+            likelihood: Likelihood::Squared,
+            encoder: ConvEncoderConfig { widths: vec![32, 32, 64, 64], kernels: vec![4], hidden: vec![256] },
+            decoder: ConvDecoderConfig { hidden: vec![256, 256], widths: vec![64, 64, 32, 32] },
+            mesh: MeshConfig::default(),
+        };
+        let loss = LossWeights::new(&[
+            ("reconstruction", 1.0),
+            ("distance", 0.1),
+            ("sparsity", 0.1),
+            ("consistency", 100.0),
+            ("regularisation", 1e-4),
+        ]);
+        Self { model, pairs: PairConfig::default(), subspaces: SubspaceConfig::default(), loss }
+    }
+}
+
+impl PmpConfig {
+    pub(super) fn check(&self, image_size: usize) -> Checked {
+        self.model.check(image_size)?;
+        self.subspaces.check()?;
+        self.loss.check()
+    }
+}
+
+pub(super) struct Pmp {
+    layout: Layout,
+    backbone: Backbone,
+    projectors: Tokens,
+    units: usize,
+    width: usize,
+    subspaces: SubspaceConfig,
+    loss: LossWeights,
+}
+
+impl Pmp {
+    pub(super) fn new(config: &PmpConfig, shape: Shape) -> Self {
+        let (units, width) = (config.model.units, config.model.width.expect("pmp's defaults have it"));
+        let mut layout = Layout::default();
+        let backbone = Backbone::new(&mut layout, &config.model, shape, [width; 2], Start::FanIn);
+        let projectors = Tokens::new(layout.scope("projectors"), units, &[width; 3], Activation::Relu);
+        Self { layout, backbone, projectors, units, width, subspaces: config.subspaces, loss: config.loss.clone() }
+    }
+
+    /// `s_i = P_i f(x)`, as `[batch, subspaces, width]`.
+    fn project(&self, w: &Weights, x: Tensor<4>, statistics: Option<&mut Statistics>) -> Tensor<3> {
+        let z: Tensor<3> = self.backbone.encode(w, x, statistics).unsqueeze_dim(1);
+        self.projectors.forward(w, z.repeat_dim(1, self.units))
+    }
+
+    /// `g(sum_i s_i)`
+    fn outputs(&self, w: &Weights, s: Tensor<3>) -> Tensor<4> {
+        self.backbone.decode(w, s.sum_dim(1).flatten(1, 2))
+    }
+}
+
+impl Objective for Pmp {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn noise_len(&self) -> usize {
+        if self.subspaces.noise > 0.0 { self.width } else { 0 }
+    }
+
+    fn losses(&self, pass: &mut Pass, batch: &Batch) {
+        let s = self.project(&pass.weights, batch.items.clone(), Some(&mut pass.statistics));
+        pass.given_codes(batch, self.subspaces.noisy(self.subspaces.exchanged(s.clone(), batch.step), batch.noise.clone()), |w, batch, s| {
+            vec![self.loss.term("reconstruction", self.backbone.mean_error(self.outputs(w, s), batch.items.clone()))]
+        });
+        let w = &pass.weights;
+        let round_trip = |s| self.project(w, self.backbone.items(self.outputs(w, s)), Some(&mut Vec::new()));
+        pass.whole(self.subspaces.terms(&self.loss, batch, s, round_trip));
+    }
+}
+
+impl Method for Pmp {
+    fn units(&self) -> usize {
+        self.units
+    }
+
+    fn representation(&self) -> Representation {
+        Representation::Sum
+    }
+
+    fn encode(&self, w: &Weights, items: Tensor<4>) -> Tensor<3> {
+        self.project(w, items, None)
+    }
+
+    fn decode(&self, w: &Weights, s: Tensor<3>, _: Noise, _: &Sampler) -> Result<Tensor<4>, Error> {
+        Ok(self.backbone.items(self.outputs(w, s)))
+    }
+}

@@ -1,0 +1,189 @@
+//! What ties subspaces to factors, given pairs: the settings, the schedule and the sum of the losses.
+
+mod losses;
+
+use burn::tensor::Tensor;
+use serde::{Deserialize, Serialize};
+
+use super::loss_weights::LossWeights;
+use crate::{
+    config::rules::{self, Checked},
+    train::{Batch, Term, halves},
+};
+
+/// The consistency loss costs a second pass through both networks, so it waits until its ramp has reached this.
+const CONSISTENCY_FROM: f64 = 0.01;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Oracle {
+    /// One subspace has changed: the one that moved furthest for its size.
+    Largest,
+    /// Any number may have.
+    Soft,
+}
+
+/// What codes are measured against.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Scale {
+    Raw,
+    /// The spread of all subspaces together.
+    Shared,
+    /// Each subspace's own spread.
+    Own,
+}
+
+/// `[subspaces]`. Its schedule is in steps.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SubspaceConfig {
+    oracle: Oracle,
+    scale: Scale,
+    /// The squared distance that a changed subspace should at least move, and the weight of falling short.
+    margin: f64,
+    push: f64,
+    /// What squared distances are multiplied by in the regulariser's softmax.
+    temperature: f64,
+    /// Deviation of the noise on the summed code while `pmp` learns, as a share of its spread.
+    pub(super) noise: f64,
+    exchange: bool,
+    /// Before this step there is only reconstruction.
+    start: u64,
+    /// The steps at which the distance and sparsity losses, and the consistency loss, reach their full weight.
+    distance_at: u64,
+    consistency_at: u64,
+    /// Steps in which a weight grows by a factor of e.
+    ramp: f64,
+    /// Weights change only every so many steps.
+    epoch: u64,
+}
+
+impl Default for SubspaceConfig {
+    /// The authors' code, on Cars3D: 30 epochs of 549 steps.
+    fn default() -> Self {
+        Self {
+            oracle: Oracle::Largest,
+            scale: Scale::Raw,
+            margin: 0.05,
+            push: 10.0,
+            temperature: 1000.0,
+            noise: 0.0,
+            exchange: false,
+            start: 4_392,
+            distance_at: 6_588,
+            consistency_at: 8_235,
+            ramp: 658.8,
+            epoch: 549,
+        }
+    }
+}
+
+impl SubspaceConfig {
+    /// Tokens have no scale of their own, and one factor may need several.
+    pub(super) fn for_tokens() -> Self {
+        let timing = Self { start: 0, distance_at: 2_000, consistency_at: 4_000, ramp: 500.0, epoch: 1, ..Self::default() };
+        Self { oracle: Oracle::Soft, scale: Scale::Own, temperature: 10.0, ..timing }
+    }
+
+    pub(super) fn check(&self) -> Checked {
+        rules::positive("subspaces.margin", self.margin)?;
+        rules::weight("subspaces.push", self.push)?;
+        rules::positive("subspaces.temperature", self.temperature)?;
+        rules::positive("subspaces.ramp", self.ramp)?;
+        rules::within("subspaces.epoch", self.epoch, 1..=rules::MAX_STEPS)
+    }
+
+    /// The shares of their weights that the distance and consistency losses have in a step, which counts from 1.
+    fn ramps(&self, step: u64) -> Option<[f64; 2]> {
+        let taken = (step - 1) / self.epoch * self.epoch;
+        let ramp = |full: u64| ((taken as f64 - full as f64) / self.ramp).min(0.0).exp();
+        (taken >= self.start).then(|| [self.distance_at, self.consistency_at].map(ramp))
+    }
+
+    /// What the codes `s` are multiplied by, `[1, units, 1]`.
+    fn inverse_scale(&self, s: Tensor<3>) -> Tensor<3> {
+        let variances = losses::variances(s);
+        match self.scale {
+            Scale::Raw => variances.without_autodiff().ones_like(),
+            Scale::Shared => (variances.sum_dim(1) + 1e-12).sqrt().recip(),
+            Scale::Own => (variances + 1e-12).sqrt().recip(),
+        }
+    }
+
+    pub(super) fn exchanged(&self, s: Tensor<3>, step: u64) -> Tensor<3> {
+        if !self.exchange || step < self.distance_at {
+            return s;
+        }
+        let scaled = (s.clone() * self.inverse_scale(s.clone())).without_autodiff();
+        let distances = losses::distances(scaled.clone());
+        let changed = match self.oracle {
+            Oracle::Largest => losses::oracle(scaled, distances),
+            Oracle::Soft => distances.greater_elem(self.push * self.margin).float(),
+        };
+        let [a, b] = halves(s);
+        let step = (b.clone() - a.clone()) * changed.unsqueeze_dim(2);
+        Tensor::cat(vec![b - step.clone(), a + step], 0)
+    }
+
+    /// The terms of Eq. 1 after the first, for the codes `s` of a batch of pairs. Those without weight are left out.
+    ///
+    /// `round_trip` decodes codes and encodes the result.
+    pub(super) fn terms(
+        &self,
+        weights: &LossWeights,
+        batch: &Batch,
+        s: Tensor<3>,
+        round_trip: impl Fn(Tensor<3>) -> Tensor<3>,
+    ) -> Vec<Term> {
+        let Some([w_1, w_2]) = self.ramps(batch.step) else { return Vec::new() };
+        let inverse_scale = self.inverse_scale(s.clone());
+        let scaled = s.clone() * inverse_scale.clone();
+        let distances = losses::distances(scaled.clone());
+        let distance = || match self.oracle {
+            Oracle::Largest => {
+                let changed = losses::oracle(scaled.clone(), distances.clone());
+                losses::distance(distances.clone(), changed, self.margin, self.push)
+            }
+            Oracle::Soft => losses::soft_distance(distances.clone(), self.margin),
+        };
+        let consistency = || {
+            let hybrids = losses::hybrids(s.clone(), &batch.uniform);
+            losses::consistency((round_trip(hybrids.clone()) - hybrids) * inverse_scale.clone())
+        };
+        let terms: [(_, f64, &dyn Fn() -> Tensor<1>); 4] = [
+            ("distance", w_1, &distance),
+            ("sparsity", w_1, &|| losses::sparsity(scaled.clone())),
+            ("consistency", if w_2 > CONSISTENCY_FROM { w_2 } else { 0.0 }, &consistency),
+            ("regularisation", 1.0 - w_1, &|| losses::regularisation(distances.clone(), self.temperature)),
+        ];
+        let weighted = terms.into_iter().map(|(name, share, value)| (name, share * weights.of(name), value));
+        weighted.filter(|term| term.1 > 0.0).map(|(name, weight, value)| Term::new(name, weight, value())).collect()
+    }
+
+    pub(super) fn noisy(&self, s: Tensor<3>, noise: Option<Tensor<2>>) -> Tensor<3> {
+        let sum = s.sum_dim(1);
+        let Some(noise) = noise else { return sum };
+        let spread = (losses::variances(sum.clone()) + 1e-12).sqrt();
+        sum + noise.unsqueeze_dim(1) * spread * self.noise
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With 30 epochs, the authors' extra terms start in epoch 8 and consistency in 10; they are full in 12 and 15.
+    #[test]
+    fn the_default_schedule_is_the_authors() {
+        let ramps = |epoch: u64, step: u64| SubspaceConfig::default().ramps(549 * epoch + step);
+        assert_eq!(ramps(7, 549), None);
+        assert_eq!(ramps(8, 1), ramps(8, 549));
+        for epoch in 8..30 {
+            let expected = [0.4, 0.5].map(|full| (25.0 * (epoch as f64 / 30.0 - full)).exp().min(1.0));
+            let [w_1, w_2] = ramps(epoch, 1).unwrap();
+            assert!((w_1 - expected[0]).abs() < 1e-9 && (w_2 - expected[1]).abs() < 1e-9, "{epoch}");
+            assert_eq!([w_2 > CONSISTENCY_FROM, w_1 == 1.0, w_2 == 1.0], [10, 12, 15].map(|from| epoch >= from));
+        }
+    }
+}

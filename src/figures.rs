@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use factorflow_core::{Model, Sampler, Solver, Spread, random_pair, score::Report};
 use factorflow_data::Dataset;
-use factorflow_report::{Sheet, heat_map, scatter, text_table};
+use factorflow_report::{Picture, Sheet, heat_map, scatter, text_table};
 use ndarray::Axis;
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     swaps::{Group, Swapper, sheet},
 };
 
-/// The most steps for a picture that nobody asked for. The run's own solver may take minutes.
+/// Euler steps for a picture that nobody asked for. The run's own solver may take minutes.
 const QUICK_STEPS: usize = 10;
 /// Rows in a plot of subspaces.
 pub(crate) const SPREAD_ROWS: usize = 2000;
@@ -26,7 +26,7 @@ pub(crate) fn quick_sampler(model: &Model) -> Sampler {
     if sampler.solver == Solver::Dopri5 {
         (sampler.solver, sampler.steps) = (Solver::Euler, QUICK_STEPS);
     }
-    sampler.steps = sampler.steps.min(QUICK_STEPS);
+    sampler.steps = sampler.steps.min(2 * QUICK_STEPS);
     sampler
 }
 
@@ -52,12 +52,12 @@ pub(crate) fn subspace_sheet(model: &Model, dataset: &Dataset, spread: &Spread) 
 }
 
 /// Draws the swaps of the same few pairs, whatever the step, so that a run's sheets can be compared.
-pub(crate) fn swap_sheet(model: &Model, dataset: &Dataset, groups: &[Group], pairs: usize, path: &Path) -> Result<()> {
+pub(crate) fn swap_sheet(model: &Model, dataset: &Dataset, groups: &[Group], pairs: usize) -> Result<Picture> {
     let sampler = quick_sampler(model);
     let rows: Vec<usize> =
         (0..pairs).flat_map(|index| <[usize; 2]>::from(random_pair(0, index, dataset.len()))).collect();
     let swapped = Swapper { model, sampler, seed: 0 }.swap(&model.rows(dataset, &rows), &vec![groups; pairs], 0)?;
-    write_png(&sheet(model, &swapped, groups).render(), path)
+    Ok(sheet(model, &swapped, groups).render())
 }
 
 /// Draws codes against factors, if a score made such a matrix.
@@ -66,10 +66,12 @@ pub(crate) fn write_heat_map(report: &Report, path: &Path) -> Result<()> {
     write_png(&heat_map(matrix.title, matrix.values.view(), &matrix.codes, &matrix.factors), path)
 }
 
+pub(crate) fn number(value: f64) -> String {
+    if value == 0.0 || value.abs() >= 0.01 { format!("{value:.4}") } else { format!("{value:.6}") }
+}
+
 /// The scores, then each factor's part in them, then what was left out and why.
 pub(crate) fn score_tables(report: &Report) -> String {
-    let number =
-        |value: f64| if value == 0.0 || value.abs() >= 0.01 { format!("{value:.4}") } else { format!("{value:.6}") };
     let mut parts = Vec::new();
     if !report.scores.is_empty() {
         let rows: Vec<_> = report.scores.iter().map(|&(key, value)| vec![key.to_owned(), number(value)]).collect();

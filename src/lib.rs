@@ -6,8 +6,11 @@ mod figures;
 mod flags;
 mod inputs;
 mod output;
+mod report;
 mod shown;
+mod study;
 mod swaps;
+mod training;
 mod traversals;
 
 use std::{io::Write, process::ExitCode};

@@ -8,7 +8,10 @@ mod evaluate;
 mod export;
 mod features;
 mod presets;
+mod report;
 mod sample;
+mod study;
+mod study_job;
 mod subspaces;
 mod swap;
 mod train;
@@ -38,12 +41,18 @@ pub(crate) enum Command {
     Evaluate(evaluate::Args),
     /// Write a pretrained network's features of a dataset's images as a .npy file
     Features(features::Args),
+    /// Train and score methods on datasets with several seeds, and print the table
+    Study(study::Args),
+    #[command(hide = true)]
+    StudyJob(study_job::Args),
+    /// Write one HTML page about a run or a study
+    Report(report::Args),
     /// List, fetch, import and preview datasets
     #[command(subcommand)]
     Data(data::Args),
     /// Check that a device gives the CPU's losses and gradients
     Check(check::Args),
-    /// List the presets, or print one to start a config from
+    /// List the presets and studies, or print one to start from
     Presets(presets::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
@@ -61,6 +70,9 @@ impl Command {
             Self::Export(args) => args.run(console),
             Self::Evaluate(args) => args.run(console),
             Self::Features(args) => args.run(console),
+            Self::Study(args) => args.run(console),
+            Self::StudyJob(args) => args.run(console),
+            Self::Report(args) => args.run(console),
             Self::Data(args) => args.run(console),
             Self::Check(args) => args.run(console),
             Self::Presets(args) => args.run(console),

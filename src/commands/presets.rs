@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 use factorflow_core::Preset;
 use factorflow_report::text_table;
 
-use crate::{Usage, console::Console};
+use crate::{Usage, console::Console, study::STUDIES};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The preset to print
+    /// The preset or study to print
     name: Option<String>,
 }
 
@@ -17,10 +17,14 @@ impl Args {
         let Some(name) = self.name else {
             let rows: Vec<_> =
                 Preset::ALL.iter().map(|preset| vec![preset.name.into(), preset.summary().into()]).collect();
-            return console.print(text_table(&["preset", "what it trains"], &rows));
+            let summary = |text: &str| text.lines().next().unwrap_or_default().trim_start_matches("# ").to_owned();
+            let studies: Vec<_> = STUDIES.iter().map(|&(name, text)| vec![name.to_owned(), summary(text)]).collect();
+            let tables = [text_table(&["preset", "what it trains"], &rows), text_table(&["study", "its table"], &studies)];
+            return console.print(tables.join("\n"));
         };
-        match Preset::named(&name) {
-            Some(preset) => console.print(preset.text),
+        let study = STUDIES.iter().find(|study| study.0 == name).map(|study| study.1);
+        match Preset::named(&name).map(|preset| preset.text).or(study) {
+            Some(text) => console.print(text),
             None => {
                 bail!(Usage(format!("there is no preset `{name}`. The nearest is `{}`", Preset::nearest(&name).name)))
             }

@@ -34,7 +34,7 @@ pub use self::{
     model::{Model, WeightSet},
     random::{distinct_rows, random_pair, random_row},
     represent::{Encoded, Representation},
-    run::{Record, export},
+    run::{Record, export, require_resumable},
     solver::{Sampler, Solver},
     spread::Spread,
     train::{Agreement, Case, Observer, Trained, train, train_first_stage},

@@ -90,6 +90,11 @@ impl Model {
         &self.run.config
     }
 
+    /// The run's folder.
+    pub fn folder(&self) -> &Path {
+        &self.run.path
+    }
+
     /// The run's folder of pictures.
     pub fn figures(&self) -> PathBuf {
         self.run.figures()

@@ -17,6 +17,13 @@ const BAR_WIDTH: usize = 14;
 const BAR_DISTANCE: usize = 18;
 const TICK: usize = 4;
 
+/// One pixel for each value, in the colours of a [`heat_map`] whose largest value is `top`.
+pub fn shade(values: ArrayView2<f32>, top: f32) -> Picture {
+    let scale = Scale { top: top.into(), signed: false };
+    let pixels = values.iter().flat_map(|&value| scale.colour(value.min(top).into()));
+    Picture::new(values.ncols(), values.nrows(), 3, pixels.collect())
+}
+
 /// Maps values to colours and text.
 struct Scale {
     /// The largest finite magnitude, or 1 if there is none above zero.

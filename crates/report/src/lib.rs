@@ -1,4 +1,4 @@
-//! Figures and tables of factorflow.
+//! Figures, tables, HTML pages and TensorBoard events of factorflow.
 //!
 //! Everything is drawn in memory with embedded fonts, so a figure needs no display and no system library.
 //!
@@ -16,22 +16,30 @@
 //! ```
 
 mod animation;
+mod chart;
 mod frame;
 mod heat_map;
 mod mesh;
+mod page;
 mod picture;
 mod scatter;
 mod sheet;
+mod tensorboard;
 mod text;
 mod text_table;
+mod typeset;
 
 pub use animation::animation;
-pub use heat_map::heat_map;
+pub use chart::Chart;
+pub use heat_map::{heat_map, shade};
 pub use mesh::mesh_picture;
+pub use page::Page;
 pub use picture::Picture;
 pub use scatter::scatter;
 pub use sheet::Sheet;
+pub use tensorboard::Events;
 pub use text_table::text_table;
+pub use typeset::Typeset;
 
 /// Why a picture or an animation cannot be encoded.
 #[derive(Debug, thiserror::Error)]

@@ -97,6 +97,11 @@ impl Config {
         Source::find(file_or_preset)?.resolve(overrides)
     }
 
+    /// Reads TOML text, which messages call `name`. Its paths are relative to the working directory.
+    pub fn from_toml(name: &str, text: &str) -> Result<Self, Error> {
+        Source { name: name.to_owned(), text: text.to_owned(), base: PathBuf::new() }.resolve(&[])
+    }
+
     /// A `[data]` table with `(dotted key, value)` overrides, for using data outside training.
     pub fn load_data(base: &DataConfig, overrides: &[(String, String)]) -> Result<DataConfig, Error> {
         let build = || {

@@ -68,6 +68,16 @@ impl Config {
         self.common.seed
     }
 
+    /// The steps of the main stage.
+    pub fn steps(&self) -> u64 {
+        self.common.train.steps
+    }
+
+    /// Every dotted key that the method has.
+    pub fn keys(&self) -> Vec<String> {
+        keys::flatten(&self.tree()).keys().cloned().collect()
+    }
+
     /// The method's name.
     pub fn method(&self) -> String {
         self.method.name()

@@ -32,6 +32,23 @@ pub(super) fn require_vacant(path: &Path) -> Result<(), Error> {
     if vacant { Ok(()) } else { Err(Error::Occupied { path: path.to_owned() }) }
 }
 
+/// The config of the run at `path`, which must be the same experiment as `config`.
+fn stored_config(path: &Path, info: &Info, config: &Config) -> Result<Config, Error> {
+    // `run.json` is written first, so a start that was killed may have left nothing else.
+    let begun = path.join(CONFIG).exists() || path.join(LOG).exists();
+    let stored = if begun { read_config(path, info)? } else { config.clone() };
+    let differences = config.differences(&stored);
+    if differences.is_empty() { Ok(stored) } else { Err(Error::DifferentExperiment { path: path.to_owned(), differences }) }
+}
+
+/// Refuses a run folder that holds another experiment than `config`. Any other fault shows when it is trained.
+pub fn require_resumable(config: &Config, path: &Path) -> Result<(), Error> {
+    match read_info(path).and_then(|info| stored_config(path, &info, config)) {
+        Err(error @ Error::DifferentExperiment { .. }) => Err(error),
+        _ => Ok(()),
+    }
+}
+
 impl Claim {
     /// Claims the run of `config` at `path`. None if the path is vacant; anything else there is refused untouched.
     pub(crate) fn existing(path: &Path, config: &Config) -> Result<Option<Self>, Error> {
@@ -40,13 +57,7 @@ impl Claim {
         }
         let info = read_info(path)?;
         let lock = lock(path)?;
-        // `run.json` is written first, so a start that was killed may have left nothing else.
-        let begun = path.join(CONFIG).exists() || path.join(LOG).exists();
-        let stored = if begun { read_config(path, &info)? } else { config.clone() };
-        let differences = config.differences(&stored);
-        if !differences.is_empty() {
-            return Err(Error::DifferentExperiment { path: path.to_owned(), differences });
-        }
+        let stored = stored_config(path, &info, config)?;
         Ok(Some(Self { run: Run { path: path.to_owned(), info, config: stored }, _lock: lock }))
     }
 

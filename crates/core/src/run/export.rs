@@ -24,7 +24,7 @@ pub fn export(path: &Path, out: &Path) -> Result<(), Error> {
     if run.checkpoints().steps().first() == Some(&checkpoint.step()) {
         let figures = fs::read_dir(run.figures()).into_iter().flatten().flatten();
         names.extend(figures.map(|entry| Path::new(FIGURES).join(entry.file_name())));
-        names.extend([SCORES, MATCHES].map(PathBuf::from));
+        names.extend([SCORES, MATCHES, "report.html"].map(PathBuf::from));
     }
     // `run.json` goes last, since it is what makes the folder a run.
     names.extend([TEMPLATE, CONFIG, LOG, INFO].map(PathBuf::from));

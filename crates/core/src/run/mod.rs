@@ -17,7 +17,7 @@ pub(crate) use self::{
     log::Log,
     tensor_file::{Named, TensorFile},
 };
-pub use self::{export::export, log::Record};
+pub use self::{claim::require_resumable, export::export, log::Record};
 use crate::{Config, Error, config::Keys, files, medium::dims};
 
 /// The version of everything in a run folder.

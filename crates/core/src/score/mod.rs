@@ -51,6 +51,15 @@ impl Score {
         matches!(self, Self::Frechet | Self::Kid | Self::Fid)
     }
 
+    /// Its keys in `evaluate --json`.
+    pub fn keys(self) -> Vec<&'static str> {
+        match self {
+            Self::Codes(metric) => metric.keys().to_vec(),
+            Self::Swap => vec!["swap.success", "swap.preservation"],
+            _ => vec![self.name()],
+        }
+    }
+
     /// The part of its keys before the dot.
     pub fn name(self) -> &'static str {
         match self {

@@ -1,0 +1,32 @@
+//! `factorflow report`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::{
+    console::Console,
+    flags::ModelFlags,
+    report::{report_run, report_study},
+    study::{Results, StudyFolder},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder of a run or of a study, which gets report.html
+    #[arg(value_name = "RUN|STUDY DIR")]
+    folder: PathBuf,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+impl Args {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        let study = StudyFolder::at(&self.folder);
+        let page = match study.stored()? {
+            Some(plan) => report_study(&Results::read(plan, study))?,
+            None => report_run(&self.model.open(&self.folder)?)?,
+        };
+        console.print(page.display())
+    }
+}

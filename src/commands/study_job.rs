@@ -1,0 +1,77 @@
+//! `factorflow study-job`: one run of a study, as `study` starts it here or on a cluster.
+
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use factorflow_core::{Config, Error, Model, Observer, train, train_first_stage};
+use factorflow_data::Cache;
+
+use crate::{
+    console::Console,
+    flags::DeviceFlag,
+    report::report_run,
+    study::StudyFolder,
+    training::{Watcher, request_of, stop_flag},
+};
+
+/// Seconds to wait for the run's previous process, which may still be saving.
+const PATIENCE: usize = 60;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    study: PathBuf,
+    run: String,
+    /// End once the first stage is in the cache
+    #[arg(long)]
+    first_stage: bool,
+    /// Save and stop when stdin closes, as it does if the parent is killed
+    #[arg(long)]
+    tethered: bool,
+    #[command(flatten)]
+    device: DeviceFlag,
+}
+
+impl Args {
+    pub(crate) fn run(self, console: &Console) -> Result<()> {
+        let (stop, folder, cache) = (stop_flag()?, StudyFolder::at(&self.study), Cache::locate()?);
+        if self.tethered {
+            let stop = Arc::clone(&stop);
+            thread::spawn(move || {
+                let _ = io::copy(&mut io::stdin(), &mut io::sink());
+                stop.store(true, Ordering::Relaxed);
+            });
+        }
+        let plan = folder.stored()?.with_context(|| format!("{} is not a study's folder", self.study.display()))?;
+        let run = plan.runs.iter().find(|run| run.name == self.run);
+        let run = run.with_context(|| format!("{} is no longer in the study", self.run))?;
+        let (config, out) = (Config::from_toml(&run.name, &run.config)?, folder.run(&run.name));
+
+        let watcher = Watcher::new(console, self.device.open()?, &out, stop);
+        for waited in 0.. {
+            let trained = match self.first_stage {
+                true => train_first_stage(&config, &out, &watcher.device, &cache, &watcher),
+                false => train(&config, &out, &watcher.device, &cache, &watcher).map(drop),
+            };
+            match trained {
+                Err(Error::Locked { .. }) if waited < PATIENCE && !watcher.should_stop() => {
+                    thread::sleep(Duration::from_secs(1))
+                }
+                Err(error) => return Err(error.into()),
+                Ok(()) => break,
+            }
+        }
+        if self.first_stage {
+            return Ok(());
+        }
+        let model = Model::open(&out, &watcher.device, None)?;
+        let report = watcher.score(&model, &plan.evaluate.apply(request_of(&config))?, &cache)?;
+        report_run(&model)?;
+        folder.store_scores(&plan, run, &report)
+    }
+}

@@ -1,0 +1,136 @@
+//! A run's page. It is made from the run's folder alone, without the data.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use factorflow_core::{
+    Model,
+    score::{Matches, stored_scores},
+};
+use factorflow_report::{Chart, Page, Picture, Sheet, shade};
+use ndarray::{Axis, s};
+use serde_json::Value;
+
+use super::curves::curves;
+use crate::{
+    figures::{number, quick_sampler},
+    shown::Shown,
+    swaps::Group,
+    traversals::Traversal,
+};
+
+/// The most units that are traversed, with the frames of each, and the images whose routing is drawn.
+const UNITS: usize = 32;
+const FRAMES: usize = 7;
+const ROUTED: usize = 6;
+
+/// Writes the page into the run's folder.
+pub(crate) fn report_run(model: &Model) -> Result<PathBuf> {
+    let (run, config) = (model.folder(), model.config());
+    let name = std::path::absolute(run)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let mut page = Page::new(&name);
+    page.text(&format!(
+        "{} on {}, with {} units and seed {}, at step {} of {}. It learns from {}.",
+        config.method(),
+        Path::new(&config.data().source).file_name().unwrap_or_default().display(),
+        model.units(),
+        config.seed(),
+        model.step(),
+        config.steps(),
+        if config.uses_pairs() { "pairs that differ in few factors" } else { "the data alone, without labels" },
+    ));
+    let stored = |page: &mut Page, description: &str, name: &str| {
+        fs::read(model.figures().join(name)).map(|png| page.png(description, &png)).is_ok()
+    };
+
+    page.heading("Scores");
+    let scores = stored_scores(model, &[]).and_then(|path| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok());
+    if let Some(scores) = &scores {
+        add_scores(&mut page, scores);
+        stored(&mut page, "Codes against factors", "heatmap.png");
+        stored(&mut page, "Subspaces", "subspaces.png");
+    } else {
+        page.text("These weights have not been scored. `factorflow evaluate` does that.");
+    }
+
+    page.heading("Losses");
+    page.text("Against steps. `loss` is the weighted sum, and each term is shown before its weight.");
+    for stage in curves(run).chunk_by(|a, b| a.stage == b.stage).rev() {
+        page.subheading(&format!("The {} stage", stage[0].stage));
+        page.charts(&stage.iter().map(|curve| Chart::curves(&curve.term, &[(0, &curve.points)])).collect::<Vec<_>>());
+    }
+
+    page.heading("Swaps");
+    if scores.is_some() {
+        stored(&mut page, "Swaps of factors", "swap-factors.png");
+    }
+    if !stored(&mut page, "Swaps of units", &format!("swap-{:08}.png", model.step())) && !stored(&mut page, "Swaps", "swap.png") {
+        page.text("None are drawn yet. `factorflow swap` does that.");
+    }
+    let groups = Group::each_unit(model, Matches::stored(model).as_ref());
+    let groups = &groups[..groups.len().min(UNITS)];
+    page.heading("Traversals");
+    page.png("Traversals", &traversals(model, groups)?.to_png()?);
+    if let Some(maps) = routing_maps(model, groups)? {
+        page.heading("Routing");
+        page.png("Routing maps", &maps.to_png()?);
+    }
+
+    page.heading("Repeating it");
+    page.text("From the folder that holds the run:");
+    let [file, again] = [format!("./{name}/config.toml"), format!("./{name}-again")];
+    page.code(&shlex::try_join(["factorflow", "train", &file, "--out", &again])?);
+    page.code(&config.to_toml());
+    super::write(&page, run)
+}
+
+fn add_scores(page: &mut Page, stored: &Value) {
+    let entries = |value: &Value| value.as_object().cloned().unwrap_or_default();
+    let cell = |value: &Value| value.as_f64().map_or("-".to_owned(), number);
+    let rows: Vec<_> = entries(&stored["scores"]).into_iter().map(|(key, value)| vec![key, cell(&value)]).collect();
+    page.table(&["score".to_owned(), "value".to_owned()], &rows);
+
+    let protocol = &stored["protocol"];
+    let per_factor = entries(&protocol["per_factor"]);
+    if let Some(first) = per_factor.values().next() {
+        let header: Vec<_> = ["factor".to_owned()].into_iter().chain(per_factor.keys().cloned()).collect();
+        let row = |name: &String| [name.clone()].into_iter().chain(per_factor.values().map(|all| cell(&all[name]))).collect();
+        page.table(&header, &entries(first).keys().map(row).collect::<Vec<_>>());
+    }
+    for caveat in protocol["dataset"]["caveats"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        page.text(&format!("The data is {caveat}."));
+    }
+    for (key, reason) in entries(&protocol["skipped"]) {
+        page.text(&format!("{key} is left out: {}", reason.as_str().unwrap_or_default()));
+    }
+    page.folded("Protocol", &format!("{protocol:#}"));
+}
+
+fn traversals(model: &Model, groups: &[Group]) -> Result<Picture> {
+    let traversal = Traversal { start: model.remembered(0), end: None, frames: FRAMES, seed: 0 };
+    let row = |group: &Group| {
+        let frames = traversal.of_unit(model, group.units[0], &quick_sampler(model))?;
+        Ok((group.label.clone(), frames.into_iter().map(|shown| shown.picture).collect()))
+    };
+    let title = "One unit at a time moves over its range in the data".to_owned();
+    Ok(Sheet { title, columns: Vec::new(), rows: groups.iter().map(row).collect::<Result<_>>()? }.render())
+}
+
+fn routing_maps(model: &Model, groups: &[Group]) -> Result<Option<Picture>> {
+    let (indices, sampler): (Vec<usize>, _) = ((0..ROUTED).collect(), quick_sampler(model));
+    let scalars: Vec<_> = indices.iter().map(|&index| model.remembered(index)).collect();
+    let scalars = ndarray::stack(Axis(0), &scalars.iter().map(|scalars| scalars.view()).collect::<Vec<_>>())?;
+    let images = model.generate(scalars.view(), &indices, 0, &sampler)?;
+    let Some(shares) = model.routing(&images, 0) else { return Ok(None) };
+    let mut rows = vec![("image".to_owned(), Shown::of(model, &images).into_iter().map(|shown| shown.picture).collect())];
+    let top = shares.iter().fold(0.0, |top: f32, &share| top.max(share));
+    for group in groups {
+        let maps = indices.iter().map(|&image| shade(shares.slice(s![image, .., .., group.units[0]]), top));
+        rows.push((group.label.clone(), maps.collect()));
+    }
+    let title = format!("Each token's share of the velocity\nAt each position of the latent, from 0 (pale) to {top:.2} (dark).");
+    Ok(Some(Sheet { title, columns: Vec::new(), rows }.render()))
+}

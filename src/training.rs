@@ -1,0 +1,172 @@
+//! Training as the user sees it: the bar, the sheets, TensorBoard's events, and the scores and report at the end.
+
+use std::{
+    fs::{self, File},
+    path::Path,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use anyhow::{Context, Result};
+use factorflow_core::{
+    Config, Device, Model, Observer, Record, Representation, Spread,
+    score::{Matches, Report, Request, score_model},
+};
+use factorflow_data::{Cache, Dataset, Progress};
+use factorflow_report::Events;
+use signal_hook::consts::signal;
+
+use crate::{
+    STOPPED,
+    console::Console,
+    figures::{SPREAD_ROWS, subspace_sheet, swap_sheet, write_heat_map},
+    output::write_png,
+    swaps::Group,
+};
+
+/// A flag that SIGINT, SIGTERM and SIGUSR1 raise. A second SIGINT ends the process at once.
+pub(crate) fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    let listen = || {
+        signal_hook::flag::register_conditional_default(signal::SIGINT, Arc::clone(&flag))?;
+        signal_hook::flag::register(signal::SIGINT, Arc::clone(&flag))?;
+        #[cfg(unix)]
+        signal_hook::flag::register(signal::SIGUSR1, Arc::clone(&flag))?;
+        signal_hook::flag::register(signal::SIGTERM, Arc::clone(&flag))
+    };
+    listen().context("cannot listen for signals")?;
+    Ok(flag)
+}
+
+/// Shows training as it goes.
+pub(crate) struct Watcher<'a> {
+    console: &'a Console,
+    pub(crate) device: Device,
+    run: &'a Path,
+    stop: Arc<AtomicBool>,
+    /// Those of the stage under way.
+    events: Mutex<Option<Events<File>>>,
+}
+
+impl<'a> Watcher<'a> {
+    pub(crate) fn new(console: &'a Console, device: Device, run: &'a Path, stop: Arc<AtomicBool>) -> Self {
+        Self { console, device, run, stop, events: Mutex::new(None) }
+    }
+
+    /// Scores the finished model, and draws the sheets that the scores name.
+    pub(crate) fn score(&self, model: &Model, request: &Request, cache: &Cache) -> Result<Report> {
+        let (dataset, figures) = (Dataset::open(model.config().data(), cache, self)?, model.figures());
+        let report = self.score_on(model, &dataset, request)?;
+        write_heat_map(&report, &figures.join("heatmap.png"))?;
+        let matches = Matches::stored(model);
+        if let Some(matches) = &matches {
+            let factors = Group::of_factors(matches.factors(), matches)?;
+            write_png(&swap_sheet(model, &dataset, &factors, 8)?, &figures.join("swap-factors.png"))?;
+        }
+        if model.representation() == Representation::Sum {
+            let sheet = subspace_sheet(model, &dataset, &Spread::new(model, &dataset, SPREAD_ROWS, 0)?);
+            write_png(&sheet.render(), &figures.join("subspaces.png"))?;
+        }
+        let units = Group::each_unit(model, matches.as_ref());
+        write_png(&swap_sheet(model, &dataset, &units, 8)?, &figures.join("swap.png"))?;
+        Ok(report)
+    }
+
+    fn score_on(&self, model: &Model, dataset: &Dataset, request: &Request) -> Result<Report> {
+        let report = score_model(model, dataset, request, self)?;
+        if self.events().is_none() {
+            self.open_events("main", model.step() + 1);
+        }
+        let scores = report.scores.iter().map(|&(key, value)| (format!("scores/{key}"), value as f32));
+        self.add_events(|events| events.scalars(model.step(), scores));
+        Ok(report)
+    }
+
+    fn events(&self) -> std::sync::MutexGuard<'_, Option<Events<File>>> {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn open_events(&self, stage: &str, first_step: u64) {
+        let folder = self.run.join("tensorboard").join(stage);
+        let file = fs::create_dir_all(&folder).and_then(|()| File::create_new(folder.join(Events::<File>::file_name())));
+        let events = file.and_then(|file| Events::start(file, first_step));
+        *self.events() = events.inspect_err(|error| tracing::warn!("cannot write in {}: {error}", folder.display())).ok();
+    }
+
+    /// The log has all that matters, so training goes on without events that cannot be written.
+    fn add_events(&self, add: impl FnOnce(&mut Events<File>) -> std::io::Result<()>) {
+        let mut events = self.events();
+        if let Some(Err(error)) = events.as_mut().map(add) {
+            tracing::warn!("TensorBoard's events end here: {error}");
+            *events = None;
+        }
+    }
+}
+
+/// The scores that a config asks for.
+pub(crate) fn request_of(config: &Config) -> Request {
+    let mut request = Request::default();
+    request.scores = config.final_scores();
+    request
+}
+
+impl Progress for Watcher<'_> {
+    /// Fetching, importing and scoring have no state that is not on the disk, so a signal ends them on the spot.
+    fn update(&self, task: &str, done: u64, total: Option<u64>) {
+        if self.should_stop() {
+            self.console.clear();
+            tracing::info!("{}", factorflow_core::Error::Stopped);
+            std::process::exit(STOPPED.into());
+        }
+        self.console.update(task, done, total);
+    }
+}
+
+impl Observer for Watcher<'_> {
+    fn started(&self, stage: &str, step: u64, steps: u64) {
+        tracing::info!("training the {stage} stage to step {steps}");
+        self.console.update(stage, step, Some(steps));
+        self.open_events(stage, step + 1);
+    }
+
+    fn stepped(&self, step: u64) {
+        self.console.advance(step);
+    }
+
+    fn logged(&self, record: &Record) {
+        let terms: Vec<_> = record.terms.iter().map(|(name, value)| format!("{name} {value:.4}")).collect();
+        self.console.annotate(format!("({})", terms.join(", ")));
+        let terms = [("total", record.loss)].into_iter().chain(record.terms.iter().copied());
+        let values = terms.map(|(name, value)| (format!("loss/{name}"), value));
+        let rate = ("learning_rate".to_owned(), record.learning_rate);
+        self.add_events(|events| events.scalars(record.step, values.chain([rate])));
+    }
+
+    fn saved(&self, checkpoint: &Path, dataset: &Dataset) {
+        // After a signal there may be only seconds left.
+        if self.should_stop() {
+            return;
+        }
+        let show = || {
+            let model = Model::open(checkpoint, &self.device, None)?;
+            let (step, config) = (model.step(), model.config());
+            let sheet = swap_sheet(&model, dataset, &Group::each_unit(&model, None), 4)?;
+            self.add_events(|events| events.image(step, "swaps", &sheet));
+            write_png(&sheet, &model.figures().join(format!("swap-{step:08}.png")))?;
+            if config.scores_at(step) {
+                self.score_on(&model, dataset, &request_of(config))?;
+                self.console.update("main", step, Some(config.steps()));
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = show() {
+            tracing::warn!("the checkpoint is saved, but not drawn or scored: {error:#}");
+        }
+    }
+
+    fn should_stop(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+}

@@ -1,4 +1,4 @@
-"""Repeats one step of both stages in PyTorch, and checks that factorflow's losses and gradients agree.
+"""Repeats one step of every stage in PyTorch, and checks that factorflow's losses and gradients agree.
 
     python -m benches.agree --binary target/release/factorflow smoke
 
@@ -19,9 +19,11 @@ from torch import Tensor, nn
 from benches.baseline import weights
 from benches.baseline.autoencoder import autoencoder
 from benches.baseline.flow import Flow
+from benches.baseline.pmp import Pmp, choose
 from benches.baseline.routing import orthogonality_as_written
 from benches.baseline.training import total
-from benches.config import Config, parse, resolve, set_flags
+from benches.baseline.vae import Vae
+from benches.config import BackboneConfig, Config, is_flow, parse, parse_backbone, resolve, set_flags
 
 TOLERANCE = 1e-4
 """The share of its norm by which a value may be off."""
@@ -30,32 +32,47 @@ FLOOR = 1e-6
 LISTED = 5
 
 
-def repeat(config: Config, case: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """PyTorch's `loss.*` and `gradient.*`, all flat, for the weights and the batch of `case`."""
-    channels, height, width = config.latent
+Case = Mapping[str, Tensor]
 
-    def images(stage: str) -> Tensor:
-        return case[f"input.{stage}.images"].double().permute(0, 3, 1, 2)
+
+def images(case: Case, stage: str) -> Tensor:
+    return case[f"input.{stage}.images"].double().permute(0, 3, 1, 2)
+
+
+def step(case: Case, network: nn.Module, prefix: str, loss: Mapping[str, float], *batch: Tensor | None) -> Case:
+    """PyTorch's `loss.*` and `gradient.*`, all flat, at the weights of `case`."""
+    weights.load(network.double(), case, f"weight.{prefix}")
+    for layer in network.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.eval()
+    terms = network(*batch)
+    total(terms, loss).backward()
+    losses = {f"loss.{name}": value.detach().reshape(1) for name, value in terms.items()}
+    return losses | {f"gradient.{prefix}{name}": value for name, value in weights.gradients(network).items()}
+
+
+def repeat_flow(config: Config, case: Case) -> Case:
+    channels, height, width = config.latent
 
     def latent(name: str) -> Tensor:
         return case[f"input.{name}"].double().view(-1, height, width, channels).permute(0, 3, 1, 2)
 
-    def step(network: nn.Module, prefix: str, loss: Mapping[str, float], *batch: Tensor | None) -> dict[str, Tensor]:
-        weights.load(network.double(), case, f"weight.{prefix}")
-        for layer in network.modules():
-            if isinstance(layer, nn.Dropout):
-                layer.eval()
-        terms = network(*batch)
-        total(terms, loss).backward()
-        losses = {f"loss.{name}": value.detach().reshape(1) for name, value in terms.items()}
-        return losses | {f"gradient.{prefix}{name}": value for name, value in weights.gradients(network).items()}
-
     first, flow = autoencoder(config.autoencoder), Flow(config, orthogonality_as_written)
     noise = latent("autoencoder.noise") if config.autoencoder.noise else None
-    found = step(first, "autoencoder.", first.loss_weights, images("autoencoder"), noise)
+    found = step(case, first, "autoencoder.", first.loss_weights, images(case, "autoencoder"), noise)
     # The times stay float32: the sinusoids would magnify their rounding a thousand times.
-    batch = images("main"), latent("main.latents"), latent("main.noise"), case["input.main.uniform"]
-    return found | step(flow, "", flow.loss_weights, *batch)
+    batch = images(case, "main"), latent("main.latents"), latent("main.noise"), case["input.main.uniform"]
+    return {**found, **step(case, flow, "", flow.loss_weights, *batch)}
+
+
+def repeat_backbone(config: BackboneConfig, case: Case) -> Case:
+    batch = images(case, "main")
+    if config.method == "pmp":
+        # A case is halfway through its run.
+        pmp = Pmp(config, taken=config.steps // 2)
+        hybrids = choose(case["input.main.uniform"].tolist(), len(batch) // 2 * config.units)
+        return step(case, pmp, "", pmp.loss_weights, batch, hybrids)
+    return step(case, Vae(config), "", config.loss, batch, case["input.main.noise"].double())
 
 
 def compare(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> list[str]:
@@ -89,13 +106,13 @@ def main() -> None:
     args = parser.parse_args()
 
     binary = args.binary.resolve()
-    config = parse(resolve(binary, args.config, args.set))
+    text = resolve(binary, args.config, args.set)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "case.safetensors")
         flags = ["--count", str(args.count), "--device", args.device, "--out", path, *set_flags(args.set)]
         subprocess.run([binary, "check", args.config, *flags], check=True, stdout=subprocess.DEVNULL)
         case = load_file(path)
-        theirs = repeat(config, case)
+        theirs = repeat_flow(parse(text), case) if is_flow(text) else repeat_backbone(parse_backbone(text), case)
         ours = {name: values for name, values in case.items() if name.startswith(("loss.", "gradient."))}
         faults = compare(ours, theirs)
     if args.out:

@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 IMAGE_CHANNELS = 3
 
@@ -116,6 +117,49 @@ class Config:
         )
 
 
+@dataclass(frozen=True)
+class BackboneConfig:
+    """Of a VAE or of `pmp`."""
+
+    method: str
+    image_size: int
+    steps: int
+    train: TrainConfig
+    loss: dict[str, float]
+    paired: bool
+    subspaces: dict[str, Any]
+    units: int
+    width: int
+    likelihood: str
+    encoder: dict[str, list[int]]
+    decoder: dict[str, list[int]]
+
+
+def is_flow(text: str) -> bool:
+    return bool(tomllib.loads(text)["method"] == "flow")
+
+
+def parse_train(tables: dict[str, Any]) -> TrainConfig:
+    return TrainConfig(**{field.name: tables["train"][field.name] for field in fields(TrainConfig)})
+
+
+def parse_backbone(text: str) -> BackboneConfig:
+    tables = tomllib.loads(text)
+    if "mesh" not in tables["model"]:
+        raise SystemExit(f"the baseline has no {tables['method']}")
+    del tables["model"]["mesh"]
+    return BackboneConfig(
+        method=tables["method"],
+        image_size=tables["data"]["size"],
+        steps=tables["train"]["steps"],
+        train=parse_train(tables),
+        loss=tables["loss"],
+        paired="pairs" in tables,
+        subspaces=tables.get("subspaces", {}),
+        **{"width": 1} | tables["model"],
+    )
+
+
 def parse(text: str) -> Config:
     tables = tomllib.loads(text)
     model = tables["model"]
@@ -126,7 +170,7 @@ def parse(text: str) -> Config:
         model=ModelConfig(**model),
         time=TimeConfig(**tables["time"]),
         loss=LossConfig(**tables["loss"]),
-        train=TrainConfig(**{field.name: tables["train"][field.name] for field in fields(TrainConfig)}),
+        train=parse_train(tables),
         solver_steps=tables["sample"]["steps"],
     )
 

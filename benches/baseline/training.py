@@ -23,9 +23,8 @@ class Trainer:
         betas = (config.betas[0], config.betas[1])
         matrices = hidden_matrices(network) if config.optimizer == "muon" else []
         others = [parameter for parameter in self.parameters if all(parameter is not matrix for matrix in matrices)]
-        self.optimiser = torch.optim.AdamW(
-            others, config.learning_rate, betas, weight_decay=config.weight_decay, fused=True
-        )
+        adam = torch.optim.Adam if config.optimizer == "adam" else torch.optim.AdamW
+        self.optimiser = adam(others, config.learning_rate, betas, weight_decay=config.weight_decay, fused=True)
         self.muon = Muon(matrices, config.weight_decay) if matrices else None
         self.state = [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
         self.average = [tensor.clone() for tensor in self.state] if config.ema else []

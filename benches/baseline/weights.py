@@ -15,7 +15,7 @@ def stored_order(network: nn.Module, name: str, values: Tensor) -> Tensor:
         # PyTorch orders the outputs by channel and then pixel; factorflow by pixel and then channel.
         values = values.unflatten(0, (-1, 4))
         return values.T if values.ndim == 2 else values.permute(3, 4, 2, 1, 0)
-    if isinstance(layer, nn.Conv2d) and values.ndim == 4:
+    if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and values.ndim == 4:
         return values.permute(2, 3, 1, 0)
     if isinstance(layer, nn.Linear) and values.ndim == 2:
         return values.T

@@ -14,13 +14,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benches.config import parse, resolve
+from benches.config import parse, parse_backbone, resolve
 from benches.speed import table
 from benches.speed.contest import Result, contest
 from benches.speed.rows import ROOT, Failure, Row, Setup
 from benches.speed.theirs import VARIANTS
 
-ROWS = ["paper", "quickstart", "first-stage", "sample", "encode"]
+ROWS = ["paper", "quickstart", "first-stage", "sample", "encode", "vae", "pmp"]
+EVERY_LOSS = ["subspaces.start=0", "subspaces.distance_at=0", "subspaces.consistency_at=0"]
 PAPER_BATCH = 16
 SAMPLES = 64
 
@@ -38,7 +39,7 @@ def arguments() -> argparse.Namespace:
     add, cores = parser.add_argument, len(os.sched_getaffinity(0))
     add("--binary", type=Path, required=True)
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--batch", type=positive, help=f"of the training rows (default: {PAPER_BATCH}, but quickstart's own)")
+    add("--batch", type=positive, help=f"of the training rows (default: {PAPER_BATCH} for the paper's model, and otherwise the preset's own)")
     add("--threads", type=positive, default=cores, help="both sides are held to so many cores (default: all)")
     add("--rows", nargs="+", choices=ROWS, default=ROWS)
     add("--rounds", type=positive, default=3, help="turns that each side takes (default: 3)")
@@ -70,6 +71,12 @@ def make_row(name: str, args: argparse.Namespace) -> Row:
         steps = parse(resolve(args.binary, model, overrides)).solver_steps
         title = f"Sample {SAMPLES} images, `{model}`, {steps} Euler steps"
         return Row(title, "sample", model, overrides, SAMPLES, repeats=3, warmup=2)
+
+    if name in ("vae", "pmp"):
+        model, overrides = ("beta-vae-cars3d", overrides) if name == "vae" else ("pmp-cars3d", overrides + EVERY_LOSS)
+        batch = args.batch or parse_backbone(resolve(args.binary, model, overrides)).train.batch
+        title = f"A step of `{model}`, " + (f"batch {batch}" if name == "vae" else f"{batch} pairs, after its ramps")
+        return Row(title, "backbone", model, [*overrides, f"train.batch={batch}"], batch, 10 * more, 4 * more)
 
     if name == "quickstart":
         model, repeats, warmup = args.quickstart, 30, 10

@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benches.config import parse, resolve
+from benches.config import resolve
 from benches.speed.ours import Ours
 from benches.speed.rows import ROOT, Failure, Measurement, Row, Setup
 from benches.speed.theirs import Theirs, Variant
@@ -29,11 +30,12 @@ class Result:
 def write_files(binary: Path, setup: Setup) -> None:
     setup.folder.mkdir()
     setup.config.write_text(resolve(binary, setup.row.experiment, setup.row.overrides))
-    config = parse(setup.config.read_text())
-    counts = {setup.images: setup.row.count}
-    counts[setup.training_images] = TRAINING_BATCHES * max(config.train.batch, config.autoencoder.batch)
+    tables = tomllib.loads(setup.config.read_text())
+    rows = TRAINING_BATCHES * max(tables[stage]["batch"] for stage in ("train", "autoencoder") if stage in tables)
+    counts = {setup.images: setup.row.count} | {setup.training_images: rows}
+    setup.pairs.write_text("first,second\n" + "".join(f"{row},{(row + 1) % rows}\n" for row in range(rows)))
     for path, count in counts.items():
-        command = [sys.executable, "-m", "benches.speed.images", str(path), str(count), str(config.image_size)]
+        command = [sys.executable, "-m", "benches.speed.images", str(path), str(count), str(tables["data"]["size"])]
         subprocess.run(command, check=True, cwd=ROOT)
 
 

@@ -34,7 +34,7 @@ class Ours:
 
     def measure(self, repeats: int) -> Measurement:
         row = self.setup.row
-        if row.task in ("step", "first-stage"):
+        if row.task in ("step", "first-stage", "backbone"):
             found = self.steps(row.warmup + repeats)
             return Measurement(found.seconds[row.warmup :], found.resident_mib)
         if row.task == "sample":
@@ -54,7 +54,7 @@ class Ours:
     def train_command(self, first_stage: int, main: int) -> list[str]:
         overrides = [
             f"data.source={self.setup.training_images}",
-            f"autoencoder.steps={first_stage}",
+            f"data.pairs={self.setup.pairs}" if self.setup.row.task == "backbone" else f"autoencoder.steps={first_stage}",
             f"train.steps={main}",
             f"train.save_every={max(first_stage, main)}",
             "train.log_every=1",

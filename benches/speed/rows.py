@@ -5,7 +5,8 @@ from pathlib import Path
 from statistics import median
 from typing import Literal
 
-Task = Literal["step", "first-stage", "sample", "encode"]
+Task = Literal["step", "first-stage", "sample", "encode", "backbone"]
+"""`backbone` is a step of a VAE or of `pmp`."""
 
 ROOT = Path(__file__).resolve().parents[2]
 """Where `python -m benches...` runs."""
@@ -40,6 +41,10 @@ class Setup:
     @property
     def training_images(self) -> Path:
         return self.folder / "training.npz"
+
+    @property
+    def pairs(self) -> Path:
+        return self.folder / "pairs.csv"
 
     @property
     def images(self) -> Path:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +11,10 @@ from torch import Tensor, nn
 from benches.baseline.autoencoder import autoencoder
 from benches.baseline.encoder import NormalisedConv
 from benches.baseline.flow import Flow
+from benches.baseline.pmp import Pmp
 from benches.baseline.training import Trainer
-from benches.config import Config
+from benches.baseline.vae import Vae
+from benches.config import Config, parse, parse_backbone
 
 Work = Callable[[], object]
 
@@ -21,13 +24,18 @@ ENCODED_PIXELS = {"cpu": 1 << 17, "cuda": 1 << 21}
 
 @dataclass(frozen=True)
 class Tasks:
-    config: Config
+    text: str
+    """The resolved config."""
     pixels: Tensor
     """Bytes, `[rows, height, width, channels]`."""
     count: int
     device: torch.device
     layout: torch.memory_format
     compiled: bool
+
+    @cached_property
+    def config(self) -> Config:
+        return parse(self.text)
 
     def place(self, network: nn.Module) -> None:
         network.to(self.device)
@@ -69,6 +77,24 @@ class Tasks:
         def work() -> float:
             noise = self.noise(self.count) if self.config.autoencoder.noise else None
             return finite(trainer.step(self.images(pixels[self.rows()]), noise))
+
+        return work
+
+    def backbone(self) -> Work:
+        config = parse_backbone(self.text)
+        network = Pmp(config, taken=0) if config.method == "pmp" else Vae(config)
+        self.place(network)
+        if self.compiled:
+            network.compile(fullgraph=True)
+        trainer, pixels = Trainer(network, network.loss_weights, config.train), self.pixels.to(self.device)
+
+        def work() -> float:
+            rows = torch.cat([self.rows(), self.rows()]) if config.paired else self.rows()
+            if config.method == "pmp":
+                drawn = torch.randperm(self.count * config.units, device=self.device)[: len(rows)]
+            else:
+                drawn = torch.randn(len(rows), config.units, device=self.device)
+            return finite(trainer.step(self.images(pixels[rows]), drawn))
 
         return work
 

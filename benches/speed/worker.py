@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benches.config import parse
 from benches.speed.rows import Measurement
 from benches.speed.tasks import Tasks
 
@@ -41,9 +40,8 @@ def main() -> None:
     device = open_device(args.device)
     layout = torch.channels_last if args.channels_last else torch.contiguous_format
     pixels = torch.from_numpy(np.load(args.images)["images"])
-    tasks = Tasks(parse(args.config.read_text()), pixels, args.count, device, layout, args.compile)
-    makers = {"step": tasks.step, "first-stage": tasks.first_stage, "sample": tasks.sample, "encode": tasks.encode}
-    work = makers[args.task]()
+    tasks = Tasks(args.config.read_text(), pixels, args.count, device, layout, args.compile)
+    work = getattr(tasks, args.task.replace("-", "_"))()
     for line in sys.stdin:
         with redirect_stdout(sys.stderr):
             seconds = timeit.repeat(work, repeat=int(line), number=1)

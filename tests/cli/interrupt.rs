@@ -1,7 +1,7 @@
 //! Nothing is lost to a kill, a signal, a full disk or a second process.
 
 use std::{
-    process::{Child, Command, Stdio},
+    process::{Child, Command},
     thread::sleep,
     time::Duration,
 };
@@ -10,14 +10,9 @@ use crate::scratch::{Scratch, train};
 
 const ENDLESS: &str = "--set train.steps=1000000 --set train.save_every=1000000";
 
-fn start(scratch: &Scratch, arguments: &str) -> Child {
-    scratch.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
-}
-
 /// Waits until the run's log satisfies `ready`, or the process has ended.
 fn wait_for(scratch: &Scratch, child: &mut Child, ready: impl Fn(&str) -> bool) {
-    let log = || std::fs::read_to_string(scratch.path("run/log.jsonl")).unwrap_or_default();
-    while !ready(&log()) && child.try_wait().unwrap().is_none() {
+    while !ready(&scratch.text("run/log.jsonl")) && child.try_wait().unwrap().is_none() {
         sleep(Duration::from_millis(1));
     }
 }
@@ -33,7 +28,7 @@ fn kills_at_any_moment_end_in_the_same_bytes() {
     for (lines, delay) in
         [(0, 0), (0, 3), (0, 8), (2, 0), (6, 0), (9, 1), (12, 2), (20, 0), (20, 3), (23, 0), (29, 4), (41, 9), (50, 1)]
     {
-        let mut child = start(&scratch, &train("run", settings));
+        let mut child = scratch.start(&train("run", settings));
         wait_for(&scratch, &mut child, |log| log.lines().count() >= lines);
         sleep(Duration::from_millis(delay));
         child.kill().unwrap();
@@ -51,7 +46,7 @@ fn kills_at_any_moment_end_in_the_same_bytes() {
 fn signals_save_and_exit_75_and_a_second_process_is_refused() {
     let (scratch, mut step) = (Scratch::with_shapes(), 0);
     for signal in ["-INT", "-TERM", "-USR1"] {
-        let mut child = start(&scratch, &train("run", ENDLESS));
+        let mut child = scratch.start(&train("run", ENDLESS));
         let next = format!("\"stage\":\"main\",\"step\":{},", step / 5 * 5 + 5);
         wait_for(&scratch, &mut child, |log| log.contains(&next));
         scratch.refuses(1, &train("run", ENDLESS), &["another process"]);

@@ -2,10 +2,15 @@
 
 mod data;
 mod evaluate;
+#[cfg(unix)]
+mod external;
 mod features;
 mod generate;
 #[cfg(unix)]
 mod interrupt;
+mod meshes;
+mod methods;
 mod scratch;
 mod stored;
+mod study;
 mod train;

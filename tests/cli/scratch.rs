@@ -3,7 +3,8 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::{Command, Output},
+    process::{Child, Command, Output, Stdio},
+    time::{Duration, Instant},
 };
 
 use factorflow_data::NpyWriter;
@@ -65,6 +66,16 @@ impl Scratch {
             .current_dir(self.0.path())
             .env("FACTORFLOW_CACHE", self.path("cache"));
         command
+    }
+
+    /// Starts the binary, and leaves it running.
+    pub(crate) fn start(&self, arguments: &str) -> Child {
+        self.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    }
+
+    /// A file's text, which is empty if there is no such file.
+    pub(crate) fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
     #[track_caller]
@@ -130,14 +141,14 @@ impl Scratch {
     /// Every tensor that a run has learned by its newest checkpoint, and its log without the times.
     pub(crate) fn learned(&self, run: &str) -> (Vec<Vec<u8>>, Vec<Value>) {
         let newest = self.list(&format!("{run}/checkpoints")).pop().unwrap();
-        let files = ["weights", "ema", "optimizer", "prior"].map(|name| format!("checkpoints/{newest}/{name}"));
-        let files = files.into_iter().chain(["autoencoder/weights".to_owned()]);
+        let folders = [format!("{run}/checkpoints/{newest}"), format!("{run}/autoencoder")];
+        let files = folders.iter().flat_map(|folder| self.list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
         let log = self.lines(&format!("{run}/log.jsonl")).into_iter().map(|line| {
             let mut record: Value = serde_json::from_str(&line).unwrap();
             record["seconds"] = Value::Null;
             record
         });
-        (files.map(|name| self.read(&format!("{run}/{name}.safetensors"))).collect(), log.collect())
+        (files.filter(|name| name.ends_with(".safetensors")).map(|name| self.read(&name)).collect(), log.collect())
     }
 
     pub(crate) fn copy_in(&self, from: &Path, name: &str) {
@@ -155,6 +166,16 @@ impl Scratch {
 /// The arguments that train the smoke preset on `shapes`.
 pub(crate) fn train(out: &str, more: &str) -> String {
     format!("train smoke --device cpu --set data.source=shapes --out {out} {more}")
+}
+
+/// Waits for something that another process is about to do.
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !happened() {
+        assert!(start.elapsed() < Duration::from_secs(300), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(1).max(start.elapsed() / 50));
+    }
 }
 
 /// The largest difference between two images.

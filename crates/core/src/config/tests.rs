@@ -27,15 +27,15 @@ fn every_preset_resolves_to_text_that_resolves_to_itself() {
 fn every_file_in_the_configs_folder_is_a_preset() {
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../configs")).unwrap() {
         let path = entry.unwrap().path();
-        assert!(Preset::named(path.file_stem().unwrap().to_str().unwrap()).is_some(), "{path:?}");
+        assert!(path.is_dir() || Preset::named(path.file_stem().unwrap().to_str().unwrap()).is_some(), "{path:?}");
     }
 }
 
 #[test]
 fn the_manual_lists_every_key() {
     let manual = [include_str!("../../../../docs/config.md"), include_str!("../../../../docs/data.md")].concat();
-    for key in keys::flatten(&smoke(&[]).unwrap().tree()).keys() {
-        let short = key.strip_prefix("data.").unwrap_or(key);
+    for key in MethodConfig::all().into_iter().flat_map(|method| Config { common: method.common(), method }.keys()) {
+        let short = key.strip_prefix("data.").unwrap_or(&key);
         assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("`{short}`")), "{key}");
     }
 }
@@ -116,4 +116,21 @@ fn only_changes_to_the_experiment_are_differences() {
     assert!(differences(&["train.steps=31", "train.micro_batch=2", "train.save_every=1", "sample.steps=2"]).is_empty());
     assert_eq!(differences(&["train.steps=29"]), ["  train.steps is 30 there, and 29 here"]);
     assert_eq!(differences(&["seed=1", "model.unet.dropout=0", "autoencoder.steps=21"]).len(), 3);
+}
+
+#[test]
+fn a_method_has_its_own_keys_and_defaults() {
+    let resolved = from_text("method = 'beta-vae'\n[model.encoder]\nhidden = [8]\n").unwrap().to_toml();
+    assert!(["kernels = [4, 4, 2, 2]", "hidden = [8]", "steps = 300000", "kl = 4.0"].iter().all(|line| resolved.contains(line)));
+    for (method, key) in [("beta-vae", "loss.total_correlation"), ("encdiff", "model.routing_width"), ("flow", "pairs.distinct")] {
+        let message = from_text(&format!("method = '{method}'\n{key} = 1\n")).unwrap_err();
+        assert!(message.contains(&format!("line 2: unknown key `{key}`")), "{message}");
+    }
+}
+
+#[test]
+fn a_file_can_extend_a_preset() {
+    let extended = from_text("extends = 'smoke'\nmodel.unet.heads = 4\n").unwrap();
+    assert_eq!(extended.to_toml(), smoke(&["model.unet.heads=4"]).unwrap().to_toml());
+    assert!(from_text("extends = 'smok'\n").unwrap_err().contains("`smoke`"));
 }

@@ -119,7 +119,9 @@ pub(crate) fn sheet(model: &Model, swapped: &[Swapped], groups: &[Group]) -> She
         (label.to_owned(), swapped.iter().map(pick).cloned().collect())
     };
     let mut rows = vec![row("source", &|pair| &pair.source), row("target", &|pair| &pair.target)];
-    rows.extend(groups.iter().enumerate().map(|(index, group)| row(&group.label, &|pair| &pair.outputs[index].picture)));
+    rows.extend(
+        groups.iter().enumerate().map(|(index, group)| row(&group.label, &|pair| &pair.outputs[index].picture)),
+    );
     let title =
         format!("Swaps at step {}\nEach row is the source, with the named units taken from the target.", model.step());
     Sheet { title, columns: Vec::new(), rows }

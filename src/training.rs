@@ -90,9 +90,11 @@ impl<'a> Watcher<'a> {
 
     fn open_events(&self, stage: &str, first_step: u64) {
         let folder = self.run.join("tensorboard").join(stage);
-        let file = fs::create_dir_all(&folder).and_then(|()| File::create_new(folder.join(Events::<File>::file_name())));
+        let file =
+            fs::create_dir_all(&folder).and_then(|()| File::create_new(folder.join(Events::<File>::file_name())));
         let events = file.and_then(|file| Events::start(file, first_step));
-        *self.events() = events.inspect_err(|error| tracing::warn!("cannot write in {}: {error}", folder.display())).ok();
+        *self.events() =
+            events.inspect_err(|error| tracing::warn!("cannot write in {}: {error}", folder.display())).ok();
     }
 
     /// The log has all that matters, so training goes on without events that cannot be written.

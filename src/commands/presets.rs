@@ -19,7 +19,8 @@ impl Args {
                 Preset::ALL.iter().map(|preset| vec![preset.name.into(), preset.summary().into()]).collect();
             let summary = |text: &str| text.lines().next().unwrap_or_default().trim_start_matches("# ").to_owned();
             let studies: Vec<_> = STUDIES.iter().map(|&(name, text)| vec![name.to_owned(), summary(text)]).collect();
-            let tables = [text_table(&["preset", "what it trains"], &rows), text_table(&["study", "its table"], &studies)];
+            let tables =
+                [text_table(&["preset", "what it trains"], &rows), text_table(&["study", "its table"], &studies)];
             return console.print(tables.join("\n"));
         };
         let study = STUDIES.iter().find(|study| study.0 == name).map(|study| study.1);

@@ -63,11 +63,17 @@ impl Args {
         tracing::info!("{count}");
 
         if self.slurm {
-            ensure!(self.devices.len() == 1, Usage("each Slurm job has one device: give --devices one name".to_owned()));
+            ensure!(
+                self.devices.len() == 1,
+                Usage("each Slurm job has one device: give --devices one name".to_owned())
+            );
             return console.print(slurm::submit(&results, self.devices[0])?);
         }
         // So that a device which is not there fails once, and not once for each run.
-        self.devices.iter().filter(|&&name| name != DeviceName::Auto).try_for_each(|&name| Device::open(name).map(drop))?;
+        self.devices
+            .iter()
+            .filter(|&&name| name != DeviceName::Auto)
+            .try_for_each(|&name| Device::open(name).map(drop))?;
         let (stop, _lock) = (stop_flag()?, results.folder.store(&results.plan)?);
         local::run(&results.folder, &missing, &self.devices, &stop, console)?;
 
@@ -78,7 +84,10 @@ impl Args {
             return Err(Error::Stopped.into());
         }
         let unscored = results.outcomes.iter().filter(|outcome| !matches!(outcome, Outcome::Scored(_))).count();
-        ensure!(unscored == 0, "{unscored} of {total} runs failed or were stopped. Repeating the command tries them again");
+        ensure!(
+            unscored == 0,
+            "{unscored} of {total} runs failed or were stopped. Repeating the command tries them again"
+        );
         Ok(())
     }
 

@@ -188,8 +188,7 @@ fn add_files(folder: &mut Folder, first: usize, pairs: &[Pair], swapped: &[Swapp
     for ((index, pair), swapped) in (first..).zip(pairs).zip(swapped) {
         for (group, shown) in pair.groups(groups).iter().zip(&swapped.outputs) {
             let (units, factor) = (list(&group.units, " "), group.factor.clone().unwrap_or_default());
-            folder
-                .add(shown, &[index.to_string(), pair.source.to_string(), pair.target.to_string(), units, factor])?;
+            folder.add(shown, &[index.to_string(), pair.source.to_string(), pair.target.to_string(), units, factor])?;
         }
     }
     Ok(())

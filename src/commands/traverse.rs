@@ -65,8 +65,7 @@ impl Args {
             let frames = traversal.of_unit(&model, unit, &sampler)?;
             match &mut folder {
                 Some(folder) => frames.iter().enumerate().try_for_each(|(frame, shown)| {
-                    folder
-                        .add(shown, &[unit.to_string(), group.factor.clone().unwrap_or_default(), frame.to_string()])
+                    folder.add(shown, &[unit.to_string(), group.factor.clone().unwrap_or_default(), frame.to_string()])
                 })?,
                 None => rows.push((group.label, frames.into_iter().map(|shown| shown.picture).collect())),
             }

@@ -25,10 +25,13 @@ impl Curve {
 
 /// None for a run without a log. A line that is being written is passed over.
 pub(super) fn curves(run: &Path) -> Vec<Curve> {
-    let lines = File::open(run.join("log.jsonl")).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let lines = File::open(run.join("log.jsonl"))
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
     let mut curves: Vec<Curve> = Vec::new();
     for line in lines.filter_map(|line| serde_json::from_str::<Map<String, Value>>(&line).ok()) {
-        let (Some(Value::String(stage)), Some(step)) = (line.get("stage"), line.get("step").and_then(Value::as_f64)) else {
+        let (Some(Value::String(stage)), Some(step)) = (line.get("stage"), line.get("step").and_then(Value::as_f64))
+        else {
             continue;
         };
         let terms = line.iter().filter(|(key, _)| !["step", "seconds", "learning_rate"].contains(&key.as_str()));

@@ -67,7 +67,9 @@ pub(crate) fn report_run(model: &Model) -> Result<PathBuf> {
     if scores.is_some() {
         stored(&mut page, "Swaps of factors", "swap-factors.png");
     }
-    if !stored(&mut page, "Swaps of units", &format!("swap-{:08}.png", model.step())) && !stored(&mut page, "Swaps", "swap.png") {
+    if !stored(&mut page, "Swaps of units", &format!("swap-{:08}.png", model.step()))
+        && !stored(&mut page, "Swaps", "swap.png")
+    {
         page.text("None are drawn yet. `factorflow swap` does that.");
     }
     let groups = Group::each_unit(model, Matches::stored(model).as_ref());
@@ -97,7 +99,8 @@ fn add_scores(page: &mut Page, stored: &Value) {
     let per_factor = entries(&protocol["per_factor"]);
     if let Some(first) = per_factor.values().next() {
         let header: Vec<_> = ["factor".to_owned()].into_iter().chain(per_factor.keys().cloned()).collect();
-        let row = |name: &String| [name.clone()].into_iter().chain(per_factor.values().map(|all| cell(&all[name]))).collect();
+        let row =
+            |name: &String| [name.clone()].into_iter().chain(per_factor.values().map(|all| cell(&all[name]))).collect();
         page.table(&header, &entries(first).keys().map(row).collect::<Vec<_>>());
     }
     for caveat in protocol["dataset"]["caveats"].as_array().into_iter().flatten().filter_map(Value::as_str) {
@@ -125,12 +128,15 @@ fn routing_maps(model: &Model, groups: &[Group]) -> Result<Option<Picture>> {
     let scalars = ndarray::stack(Axis(0), &scalars.iter().map(|scalars| scalars.view()).collect::<Vec<_>>())?;
     let images = model.generate(scalars.view(), &indices, 0, &sampler)?;
     let Some(shares) = model.routing(&images, 0) else { return Ok(None) };
-    let mut rows = vec![("image".to_owned(), Shown::of(model, &images).into_iter().map(|shown| shown.picture).collect())];
+    let mut rows =
+        vec![("image".to_owned(), Shown::of(model, &images).into_iter().map(|shown| shown.picture).collect())];
     let top = shares.iter().fold(0.0, |top: f32, &share| top.max(share));
     for group in groups {
         let maps = indices.iter().map(|&image| shade(shares.slice(s![image, .., .., group.units[0]]), top));
         rows.push((group.label.clone(), maps.collect()));
     }
-    let title = format!("Each token's share of the velocity\nAt each position of the latent, from 0 (pale) to {top:.2} (dark).");
+    let title = format!(
+        "Each token's share of the velocity\nAt each position of the latent, from 0 (pale) to {top:.2} (dark)."
+    );
     Ok(Some(Sheet { title, columns: Vec::new(), rows }.render()))
 }

@@ -34,7 +34,8 @@ pub(crate) fn report_study(results: &Results) -> Result<PathBuf> {
     };
     page.charts(&plan.columns().map(strips).collect::<Vec<_>>());
 
-    let main = |name: &str| curves(&results.folder.run(name)).into_iter().filter(|curve| curve.stage == "main").collect();
+    let main =
+        |name: &str| curves(&results.folder.run(name)).into_iter().filter(|curve| curve.stage == "main").collect();
     let logs: Vec<Vec<Curve>> = plan.runs.iter().map(|run| main(&run.name)).collect();
     page.heading("Losses");
     page.text("Against steps, with a curve for each run. Each term is shown before its weight.");
@@ -43,7 +44,8 @@ pub(crate) fn report_study(results: &Results) -> Result<PathBuf> {
         let runs: Vec<usize> = (0..logs.len()).filter(|&run| plan.runs[run].dataset == dataset).collect();
         // Methods give one name to terms of different sizes, so each has charts of its own.
         for method in distinct(plan.rows.iter().map(|row| &row.method)) {
-            let runs: Vec<_> = runs.iter().copied().filter(|&run| plan.rows[plan.runs[run].row].method == *method).collect();
+            let runs: Vec<_> =
+                runs.iter().copied().filter(|&run| plan.rows[plan.runs[run].row].method == *method).collect();
             let overlaid = |term: &String| {
                 let curve = |&run: &usize| Some((plan.runs[run].row, &find(&logs[run], term)?.points[..]));
                 Chart::curves(term, &runs.iter().filter_map(curve).collect::<Vec<_>>())
@@ -89,7 +91,9 @@ fn add_correlations(page: &mut Page, results: &Results, logs: &[Vec<Curve>]) {
                 let value = rank_correlation(&pairs).filter(|_| pairs.len() >= FEWEST_RUNS);
                 value.map_or("-".to_owned(), |value| format!("{value:+.2}"))
             };
-            let row = |term: &String| [term.clone()].into_iter().chain(plan.scores.iter().map(|score| cell(term, score))).collect();
+            let row = |term: &String| {
+                [term.clone()].into_iter().chain(plan.scores.iter().map(|score| cell(term, score))).collect()
+            };
             if runs.len() >= FEWEST_RUNS {
                 page.subheading(&format!("{method} on {name}, {} runs", runs.len()));
                 page.table(&header, &terms(logs, &runs).into_iter().map(row).collect::<Vec<_>>());

@@ -98,7 +98,11 @@ impl Published {
             bail!("`pairs` names `{name}`, which is no row of {}", self.source);
         }
         for (row, figures) in &self.rows {
-            let rule = || format!("the published row `{row}` needs, for a dataset of the study, a list of {scores} figures in quotes, such as \"0.43 ± 0.03\", or \"-\" for none");
+            let rule = || {
+                format!(
+                    "the published row `{row}` needs, for a dataset of the study, a list of {scores} figures in quotes, such as \"0.43 ± 0.03\", or \"-\" for none"
+                )
+            };
             for (dataset, figures) in BTreeMap::<String, Vec<String>>::deserialize(figures).ok().with_context(rule)? {
                 let sound = |score: usize| figures[score] == "-" || self.figure(row, &dataset, score).is_some();
                 ensure!(datasets.contains(&dataset) && figures.len() == scores && (0..scores).all(sound), rule());
@@ -122,7 +126,8 @@ impl Evaluate {
         let counts = crate::flags::COUNTS;
         ensure!(self.count.is_none_or(|count| counts.contains(&count)), "`evaluate.count` must be in {counts:?}");
         request.count = self.count;
-        request.representation = self.representation.as_deref().map(str::parse).transpose().map_err(|rule: String| anyhow!(rule))?;
+        request.representation =
+            self.representation.as_deref().map(str::parse).transpose().map_err(|rule: String| anyhow!(rule))?;
         request.feature_model = self.model.as_deref().map(str::parse::<FeatureModel>).transpose()?;
         Ok(request)
     }

@@ -79,7 +79,10 @@ impl StudyFolder {
         let sound = |run: &Run| {
             run.row < plan.rows.len() && run.dataset < plan.datasets.len() && !run.name.contains(['/', '\\'])
         };
-        ensure!(plan.runs.iter().all(sound) && plan.compare.as_flattened().iter().all(|&row| row < plan.rows.len()), damaged());
+        ensure!(
+            plan.runs.iter().all(sound) && plan.compare.as_flattened().iter().all(|&row| row < plan.rows.len()),
+            damaged()
+        );
         Ok(Some(plan))
     }
 
@@ -123,7 +126,8 @@ impl StudyFolder {
     }
 
     fn outcome(&self, plan: &Plan, run: &Run) -> Outcome {
-        let stored = fs::read(self.run(&run.name).join(SCORES)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let stored =
+            fs::read(self.run(&run.name).join(SCORES)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         // A later release may have more keys, so configs are compared as it resolves them.
         let resolved = |text: &str| Config::from_toml(&run.name, text).ok().map(|config| config.to_toml());
         let same = |scored: &Scored| scored.config == run.config || resolved(&scored.config) == resolved(&run.config);
@@ -156,7 +160,8 @@ impl Results {
 
     /// The seed and value of each run of a cell that has the score.
     pub(crate) fn cell(&self, row: usize, dataset: usize, score: &str) -> Vec<(u64, f64)> {
-        let runs = self.plan.runs.iter().zip(&self.outcomes).filter(|(run, _)| run.row == row && run.dataset == dataset);
+        let runs =
+            self.plan.runs.iter().zip(&self.outcomes).filter(|(run, _)| run.row == row && run.dataset == dataset);
         runs.filter_map(|(run, outcome)| Some((run.seed, outcome.score(score)?))).collect()
     }
 }

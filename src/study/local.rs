@@ -64,7 +64,9 @@ fn start(folder: &StudyFolder, run: &Run, device: DeviceName, threads: usize) ->
 fn tell(folder: &StudyFolder, run: &Run, status: ExitStatus, stopping: bool) {
     match status.code() {
         Some(0) => tracing::info!("{} is done", run.name),
-        code if code == Some(STOPPED.into()) || (code.is_none() && stopping) => tracing::info!("{} has stopped", run.name),
+        code if code == Some(STOPPED.into()) || (code.is_none() && stopping) => {
+            tracing::info!("{} has stopped", run.name)
+        }
         _ => {
             let _ = File::create(folder.failure(&run.name));
             let path = folder.log(&run.name);

@@ -108,13 +108,20 @@ impl Plan {
             }
         }
         let shared = dotted(&file.set).into_iter().map(|(key, _)| key);
-        if let Some(key) = shared.chain(plan.changes.overrides.iter().map(|(key, _)| key.clone())).find(|key| !used.contains(key)) {
+        if let Some(key) =
+            shared.chain(plan.changes.overrides.iter().map(|(key, _)| key.clone())).find(|key| !used.contains(key))
+        {
             // The loader knows the nearest valid key.
             Config::load(&preset(file, &file.methods[0], &file.datasets[0]), &[(key, String::new())])?;
         }
         plan.runs.sort_by_key(|run| (run.seed, run.dataset, run.row));
         plan.check_names()?;
-        let row = |name: &String| plan.rows.iter().position(|row| row.name == *name).with_context(|| format!("`compare` names `{name}`, which is no row"));
+        let row = |name: &String| {
+            plan.rows
+                .iter()
+                .position(|row| row.name == *name)
+                .with_context(|| format!("`compare` names `{name}`, which is no row"))
+        };
         plan.compare = file.compare.iter().map(|[a, b]| Ok([row(a)?, row(b)?])).collect::<Result<_>>()?;
         Ok(plan)
     }
@@ -160,13 +167,16 @@ impl Plan {
         let applies = |(key, _): &(String, String)| keys.contains(key);
         used.extend(keys.iter().cloned());
 
-        let shared: Overrides = dotted(&file.set).into_iter().map(|(key, value)| (key, typed(value))).filter(applies).collect();
+        let shared: Overrides =
+            dotted(&file.set).into_iter().map(|(key, value)| (key, typed(value))).filter(applies).collect();
         let written = [("data.source".to_owned(), source.to_owned())].into_iter().chain(shared).chain(own.clone());
         let mut overrides: Overrides = written.map(|(key, value)| in_place(&file.base, key, value)).collect();
         overrides.extend(self.changes.overrides.iter().filter(|change| applies(change)).cloned());
         let fixed = |(key, _): &&(String, String)| ["seed", "evaluate.metrics"].contains(&key.as_str());
         if let Some((key, _)) = overrides.iter().find(fixed) {
-            bail!("`{key}` follows from the study's `seeds` and `scores`, and cannot be set. --seeds replaces the seeds");
+            bail!(
+                "`{key}` follows from the study's `seeds` and `scores`, and cannot be set. --seeds replaces the seeds"
+            );
         }
         let mut metrics: Vec<_> = self.scores.iter().filter_map(|key| key.split('.').next()).collect();
         metrics.sort_unstable();
@@ -194,7 +204,8 @@ impl Plan {
 /// An entry's rows: each one's name, and the keys that it sets.
 fn swept(entry: &Entry, changes: &Changes) -> Result<Vec<(String, Overrides)>> {
     let name = entry.name.clone().unwrap_or_else(|| dataset_name(&entry.preset.replace("-{dataset}", "")));
-    let mut rows = vec![(name, dotted(&entry.set).into_iter().map(|(key, value)| (key, typed(value))).collect::<Overrides>())];
+    let mut rows =
+        vec![(name, dotted(&entry.set).into_iter().map(|(key, value)| (key, typed(value))).collect::<Overrides>())];
     for (key, values) in dotted(&entry.sweep) {
         let values = values.as_array().filter(|values| !values.is_empty());
         let values = values.with_context(|| format!("`sweep` needs a list of values for `{key}`"))?;
@@ -217,7 +228,8 @@ fn preset(file: &StudyFile, entry: &Entry, source: &str) -> String {
 
 /// Makes a key's path relative to the study's file.
 fn in_place(base: &Path, key: String, value: String) -> (String, String) {
-    let is_path = ["data.labels", "data.pairs"].contains(&key.as_str()) || (key == "data.source" && !DataConfig::is_name(&value));
+    let is_path =
+        ["data.labels", "data.pairs"].contains(&key.as_str()) || (key == "data.source" && !DataConfig::is_name(&value));
     (key, if is_path { base.join(value).to_string_lossy().into_owned() } else { value })
 }
 

@@ -29,7 +29,8 @@ pub(crate) fn submit(results: &Results, device: DeviceName) -> Result<String> {
         bail!("Slurm cannot take a path that has a backslash or is not UTF-8. Choose another --out");
     };
     let mut resources = results.plan.slurm.clone();
-    let own = resources.remove("table").map(Value::try_into::<Table>).transpose().context("`slurm.table` must be a table")?;
+    let own =
+        resources.remove("table").map(Value::try_into::<Table>).transpose().context("`slurm.table` must be a table")?;
     let mut table: Table = resources.clone().into_iter().filter(|(name, _)| PLACES.contains(&name.as_str())).collect();
     table.extend([("time".to_owned(), "30".into())].into_iter().chain(own.unwrap_or_default()));
     let (resources, table) = (options(&resources)?, options(&table)?);
@@ -71,7 +72,9 @@ fn options(table: &Table) -> Result<Vec<String>> {
         ensure!(!OURS.contains(&name.as_str()), "`slurm.{name}` cannot be set: the study arranges its own jobs");
         match value {
             Value::Boolean(set) => Ok(set.then(|| format!("--{name}"))),
-            Value::Array(_) | Value::Table(_) => bail!("`slurm.{name}` must be text, a number or true, as sbatch takes it"),
+            Value::Array(_) | Value::Table(_) => {
+                bail!("`slurm.{name}` must be text, a number or true, as sbatch takes it")
+            }
             value => Ok(Some(format!("--{name}={}", typed(value)))),
         }
     };
@@ -97,7 +100,11 @@ impl Queue {
         let queued = ask(Command::new("squeue").args(["--me", "--noheader", "--format=%F"]))?;
         let last = fs::read_to_string(self.folder().join("jobs")).unwrap_or_default();
         let alive: Vec<_> = last.lines().filter(|id| queued.lines().any(|line| line.trim() == *id)).collect();
-        ensure!(alive.is_empty(), "the study is still in Slurm's queue. Wait for it, or run: scancel {}", alive.join(" "));
+        ensure!(
+            alive.is_empty(),
+            "the study is still in Slurm's queue. Wait for it, or run: scancel {}",
+            alive.join(" ")
+        );
         Ok(())
     }
 
@@ -138,8 +145,13 @@ impl Queue {
 /// What one of Slurm's commands prints.
 fn ask(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {name}. --slurm works on a cluster's login node"))?;
+    let output =
+        command.output().with_context(|| format!("cannot run {name}. --slurm works on a cluster's login node"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{name} failed: {}\nThe study's [slurm] table has the jobs' options", complaint.trim());
+    ensure!(
+        output.status.success(),
+        "{name} failed: {}\nThe study's [slurm] table has the jobs' options",
+        complaint.trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -50,7 +50,8 @@ enum Line<'a> {
 fn lines(results: &Results) -> Vec<Line<'_>> {
     let plan = &results.plan;
     let published = |keep: &dyn Fn(&str) -> bool| -> Vec<_> {
-        let all = plan.published.iter().enumerate().flat_map(|(source, own)| own.rows.keys().map(move |name| (source, name)));
+        let all =
+            plan.published.iter().enumerate().flat_map(|(source, own)| own.rows.keys().map(move |name| (source, name)));
         all.filter(|(_, name)| keep(name)).map(|(source, name)| Line::Published(source, name)).collect()
     };
     let ours = plan.rows.iter().enumerate();
@@ -85,12 +86,18 @@ pub(crate) fn typeset(results: &Results) -> Vec<Typeset> {
     };
     let row = |line: Line| -> Vec<String> {
         match line {
-            Line::Ours(row) => [plan.rows[row].label()].into_iter().chain(plan.columns().map(|column| ours(row, column))).collect(),
+            Line::Ours(row) => {
+                [plan.rows[row].label()].into_iter().chain(plan.columns().map(|column| ours(row, column))).collect()
+            }
             Line::Published(source, name) => {
                 let own = &plan.published[source];
                 let label = format!("{}, published ({})", marked(name, has_pairs(own, name)), source + 1);
-                let figure = |dataset, score| own.figure(name, dataset, score).map_or("-", |figure| figure.text).to_owned();
-                let cells = plan.datasets.iter().flat_map(|dataset| (0..plan.scores.len()).map(move |score| figure(dataset, score)));
+                let figure =
+                    |dataset, score| own.figure(name, dataset, score).map_or("-", |figure| figure.text).to_owned();
+                let cells = plan
+                    .datasets
+                    .iter()
+                    .flat_map(|dataset| (0..plan.scores.len()).map(move |score| figure(dataset, score)));
                 [label].into_iter().chain(cells).collect()
             }
         }
@@ -115,7 +122,9 @@ fn notes(results: &Results) -> Vec<String> {
     if plan.rows.iter().any(|row| row.pairs) || plan.published.iter().any(|published| !published.pairs.is_empty()) {
         notes.push("† Weakly supervised: it learns from pairs that differ in few factors.".to_owned());
     }
-    notes.extend(plan.published.iter().zip(1..).map(|(own, number)| format!("({number}) Not measured here: {}.", own.source)));
+    notes.extend(
+        plan.published.iter().zip(1..).map(|(own, number)| format!("({number}) Not measured here: {}.", own.source)),
+    );
     if !plan.changes.overrides.is_empty() {
         let keys: Vec<_> = plan.changes.overrides.iter().map(|(key, value)| format!("{key}={value}")).collect();
         notes.push(format!("Our runs depart from the study's file: {}.", keys.join(", ")));
@@ -144,7 +153,8 @@ fn differences(results: &Results) -> Typeset {
     let plan = &results.plan;
     let row = |[a, b]: [usize; 2], (dataset, score): (usize, &String)| {
         let others: HashMap<u64, f64> = results.cell(b, dataset, score).into_iter().collect();
-        let paired = results.cell(a, dataset, score).into_iter().filter_map(|(seed, value)| Some(value - others.get(&seed)?));
+        let paired =
+            results.cell(a, dataset, score).into_iter().filter_map(|(seed, value)| Some(value - others.get(&seed)?));
         let paired: Vec<f64> = paired.collect();
         let (range, verdict) = match interval(&paired) {
             Some([low, high]) if low > 0.0 => (format!("{low:+.3} to {high:+.3}"), "higher"),
@@ -162,7 +172,9 @@ fn differences(results: &Results) -> Typeset {
     };
     Typeset {
         caption: "Mean differences over n paired seeds, with Student's 95% interval.".to_owned(),
-        columns: ["Rows", "Score", "Difference", "Interval", "Verdict"].map(|name| (String::new(), name.to_owned())).to_vec(),
+        columns: ["Rows", "Score", "Difference", "Interval", "Verdict"]
+            .map(|name| (String::new(), name.to_owned()))
+            .to_vec(),
         rows: plan.compare.iter().flat_map(|&rows| plan.columns().map(move |column| row(rows, column))).collect(),
         notes: Vec::new(),
     }
@@ -170,8 +182,19 @@ fn differences(results: &Results) -> Typeset {
 
 fn csv(results: &Results) -> Result<String> {
     let (plan, mut writer) = (&results.plan, csv::Writer::from_writer(Vec::new()));
-    writer.write_record(["method", "uses_pairs", "dataset", "score", "value", "deviation", "count", "source", "notes"])?;
-    let (shown, notes) = (|value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default(), notes(results));
+    writer.write_record([
+        "method",
+        "uses_pairs",
+        "dataset",
+        "score",
+        "value",
+        "deviation",
+        "count",
+        "source",
+        "notes",
+    ])?;
+    let (shown, notes) =
+        (|value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default(), notes(results));
     let notes = notes.iter().filter(|note| !note.starts_with(['†', '('])).cloned().collect::<Vec<_>>().join(" ");
     for line in lines(results) {
         for (column, (dataset, score)) in plan.columns().enumerate() {
@@ -183,17 +206,27 @@ fn csv(results: &Results) -> Result<String> {
                         Statistic::Median => [median(&values), None],
                     };
                     let row = &plan.rows[row];
-                    (row.name.as_str(), row.pairs, numbers, values.len().to_string(), "measured".to_owned(), notes.as_str())
+                    (
+                        row.name.as_str(),
+                        row.pairs,
+                        numbers,
+                        values.len().to_string(),
+                        "measured".to_owned(),
+                        notes.as_str(),
+                    )
                 }
                 Line::Published(source, name) => {
                     let own = &plan.published[source];
-                    let Some(figure) = own.figure(name, &plan.datasets[dataset], column % plan.scores.len()) else { continue };
+                    let Some(figure) = own.figure(name, &plan.datasets[dataset], column % plan.scores.len()) else {
+                        continue;
+                    };
                     let numbers = [Some(figure.value), figure.deviation];
                     (name, has_pairs(own, name), numbers, String::new(), format!("published: {}", own.source), "")
                 }
             };
             let [value, deviation] = numbers.map(shown);
-            let cells = [name, &pairs.to_string(), &plan.datasets[dataset], score, &value, &deviation, &count, &source, notes];
+            let cells =
+                [name, &pairs.to_string(), &plan.datasets[dataset], score, &value, &deviation, &count, &source, notes];
             writer.write_record(cells.map(as_text))?;
         }
     }

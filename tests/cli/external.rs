@@ -23,7 +23,9 @@ fn slurm_runs_a_study_through_a_warning_a_preemption_and_a_failure() {
     const RUN: &str = "smoke-loss.orthogonality=0-shapes-seed1";
     const STEPS: usize = 4000;
     let scratch = with_study();
-    let long = format!("sweep = {{ loss.orthogonality = [0] }}\nset = {{ train.steps = {STEPS}, train.save_every = {STEPS} }}");
+    let long = format!(
+        "sweep = {{ loss.orthogonality = [0] }}\nset = {{ train.steps = {STEPS}, train.save_every = {STEPS} }}"
+    );
     let text = study_text().replace("sweep = { loss.orthogonality = [0, 1] }", &long).replace("compare", "# compare");
     let failing = "[[methods]]\npreset = 'smoke'\nset = { train.learning_rate = 1e30 }\n";
     scratch.write("mine.toml", format!("{text}\n{failing}\n[slurm]\ntime = '20:00'\ncpus_per_task = 1\n"));
@@ -52,11 +54,20 @@ fn slurm_runs_a_study_through_a_warning_a_preemption_and_a_failure() {
     }
     wait_until("the table is written", || scratch.path(&format!("{OUT}/report.html")).exists());
     let table = scratch.text(&format!("{OUT}/table.md"));
-    assert!(table.matches("(n=1)").count() == 4 && table.contains("Failed, as their logs tell: smoke-shapes-seed1."), "{table}");
+    assert!(
+        table.matches("(n=1)").count() == 4 && table.contains("Failed, as their logs tell: smoke-shapes-seed1."),
+        "{table}"
+    );
     assert_eq!(scratch.text(&format!("{OUT}/logs/{RUN}.log")).matches("resuming the main stage").count(), 2);
-    assert!(scratch.list(&format!("{OUT}/slurm")).iter().any(|name| name.starts_with("table-")) && !scratch.path("y").exists());
+    assert!(
+        scratch.list(&format!("{OUT}/slurm")).iter().any(|name| name.starts_with("table-"))
+            && !scratch.path("y").exists()
+    );
 
-    scratch.ok(&train("unbroken", &format!("--seed 1 --set loss.orthogonality=0 --set train.steps={STEPS} --set train.save_every={STEPS}")));
+    scratch.ok(&train(
+        "unbroken",
+        &format!("--seed 1 --set loss.orthogonality=0 --set train.steps={STEPS} --set train.save_every={STEPS}"),
+    ));
     assert!(scratch.learned(&run).0 == scratch.learned("unbroken").0);
 }
 
@@ -117,7 +128,8 @@ fn tensorboard_reads_the_log_the_scores_and_the_sheets() {
 
     let python = std::env::var("FACTORFLOW_TEST_PYTHON").expect("FACTORFLOW_TEST_PYTHON names a Python");
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/read_events.py");
-    let read: Value = serde_json::from_str(&output(scratch.program(&python, "").args([script, "run/tensorboard/main"]))).unwrap();
+    let read: Value =
+        serde_json::from_str(&output(scratch.program(&python, "").args([script, "run/tensorboard/main"]))).unwrap();
     let log = scratch.learned("run").1;
     let logged: Vec<_> = log.iter().filter(|line| line["stage"] == "main").collect();
     let curve = read["loss/flow"].as_array().unwrap();
@@ -126,7 +138,8 @@ fn tensorboard_reads_the_log_the_scores_and_the_sheets() {
         assert_eq!(point[0], line["step"]);
         assert_eq!(point[1].as_f64().unwrap() as f32, line["flow"].as_f64().unwrap() as f32);
     }
-    let steps = |tag: &str| read[tag].as_array().unwrap().iter().map(|point| point[0].as_u64().unwrap()).collect::<Vec<_>>();
+    let steps =
+        |tag: &str| read[tag].as_array().unwrap().iter().map(|point| point[0].as_u64().unwrap()).collect::<Vec<_>>();
     assert_eq!([steps("scores/mig"), steps("swaps")], [vec![20, 40], vec![10, 20, 30, 40]]);
     let sheet = image::image_dimensions(scratch.path("run/figures/swap-00000040.png")).unwrap();
     assert_eq!(read["swaps"][3][1], json!(sheet));

@@ -11,8 +11,12 @@ fn with_boxes() -> Scratch {
     let (scratch, mut labels) = (Scratch::new(), "file,width,height\n".to_owned());
     for (width, height) in (0..16).map(|row| (row / 4, row % 4)) {
         let sides = [100.0 + 100.0 * width as f32, 100.0 + 100.0 * height as f32, 100.0];
-        let corners = (0..8).flat_map(|corner| [0, 1, 2].map(|axis| 5000.0 + sides[axis] * (corner >> axis & 1) as f32));
-        scratch.write(&format!("boxes/{width}{height}.ply"), Mesh::new(corners.collect(), vec![[0, 1, 3], [4, 7, 5]]).to_ply());
+        let corners =
+            (0..8).flat_map(|corner| [0, 1, 2].map(|axis| 5000.0 + sides[axis] * (corner >> axis & 1) as f32));
+        scratch.write(
+            &format!("boxes/{width}{height}.ply"),
+            Mesh::new(corners.collect(), vec![[0, 1, 3], [4, 7, 5]]).to_ply(),
+        );
         labels += &format!("{width}{height}.ply,{width},{height}\n");
     }
     scratch.write("boxes/labels.csv", labels);

@@ -16,8 +16,15 @@ const SCHEDULE: &str = "subspaces = { start = 4, distance_at = 20, consistency_a
 pub(crate) fn tiny(scratch: &Scratch, method: &str, data: &str) -> String {
     let text = match method {
         "flow" => "extends = 'smoke'".to_owned(),
-        "flow-pmp" => format!("extends = 'smoke'\n{SCHEDULE}loss = {{ sparsity = 0.1, consistency = 1, regularisation = 0.01 }}"),
-        "encdiff" => scratch.ok("presets smoke").out.replace("method = \"flow\"", "").replace("routing_width = 8", "").replace("euler", "ddim"),
+        "flow-pmp" => {
+            format!("extends = 'smoke'\n{SCHEDULE}loss = {{ sparsity = 0.1, consistency = 1, regularisation = 0.01 }}")
+        }
+        "encdiff" => scratch
+            .ok("presets smoke")
+            .out
+            .replace("method = \"flow\"", "")
+            .replace("routing_width = 8", "")
+            .replace("euler", "ddim"),
         "pmp" => format!("{BACKBONE}{SCHEDULE}"),
         "factor-vae" => format!("{BACKBONE}discriminator.hidden = [16, 16]"),
         _ => BACKBONE.to_owned(),
@@ -34,7 +41,8 @@ fn works(method: &str, terms: &[&str], width: usize, representation: &str) {
     scratch.ok(&format!("{train} --out unbroken"));
     let (log, prefix) = (scratch.text("unbroken/log.jsonl"), ["stage", "step", "seconds", "learning_rate", "loss"]);
     let main = log.lines().filter(|line| line.contains("\"main\""));
-    let keys = main.flat_map(|line| serde_json::from_str::<serde_json::Map<_, _>>(line).unwrap().into_iter().map(|entry| entry.0));
+    let keys = main
+        .flat_map(|line| serde_json::from_str::<serde_json::Map<_, _>>(line).unwrap().into_iter().map(|entry| entry.0));
     let logged: std::collections::BTreeSet<String> = keys.filter(|key| !prefix.contains(&key.as_str())).collect();
     assert_eq!(logged, terms.iter().map(|&term| term.to_owned()).collect());
 
@@ -59,7 +67,9 @@ fn works(method: &str, terms: &[&str], width: usize, representation: &str) {
     assert_eq!(scratch.pixels("from-0/000000.png"), scratch.pixels("from-20/000000.png"));
     scratch.ok("swap shared --source 0 --target 47 --units 1 --out one");
     scratch.ok("traverse shared --input 0 --to 47 --frames 2 --out way");
-    assert!(crate::scratch::largest_difference(&scratch.pixels("way/000003.png"), &scratch.pixels("one/000000.png")) <= 1);
+    assert!(
+        crate::scratch::largest_difference(&scratch.pixels("way/000003.png"), &scratch.pixels("one/000000.png")) <= 1
+    );
 
     let evaluated = scratch.ok("evaluate shared --metrics dci,mig_km,swap,reconstruction --count 8 --json").out;
     let evaluated: serde_json::Value = serde_json::from_str(&evaluated).unwrap();
@@ -68,7 +78,10 @@ fn works(method: &str, terms: &[&str], width: usize, representation: &str) {
     }
     assert_eq!(evaluated["protocol"]["representation"], representation);
     assert_eq!(evaluated["protocol"]["model"]["uses_pairs"], ["pmp", "flow-pmp", "ada-gvae"].contains(&method));
-    assert_eq!(scratch.ok("subspaces shared").out.lines().filter(|line| line.contains('e') && line.contains('.')).count(), 5);
+    assert_eq!(
+        scratch.ok("subspaces shared").out.lines().filter(|line| line.contains('e') && line.contains('.')).count(),
+        5
+    );
     scratch.ok("report shared");
     assert_eq!(scratch.text("shared/report.html").contains("Routing maps"), method.starts_with("flow"));
 }
@@ -130,5 +143,9 @@ fn pairs_come_from_a_table_or_from_labels_and_may_not_change() {
     scratch.write("others.csv", "0,1\n4,21\n");
     scratch.ok(&format!("{train} --out run --set data.pairs=names.csv"));
     scratch.ok(&format!("{train} --out run --set data.pairs=numbers.csv --set train.steps=41"));
-    scratch.refuses(1, &format!("{train} --out run --set data.pairs=others.csv --set train.steps=42"), &["have changed"]);
+    scratch.refuses(
+        1,
+        &format!("{train} --out run --set data.pairs=others.csv --set train.steps=42"),
+        &["have changed"],
+    );
 }

@@ -142,7 +142,8 @@ impl Scratch {
     pub(crate) fn learned(&self, run: &str) -> (Vec<Vec<u8>>, Vec<Value>) {
         let newest = self.list(&format!("{run}/checkpoints")).pop().unwrap();
         let folders = [format!("{run}/checkpoints/{newest}"), format!("{run}/autoencoder")];
-        let files = folders.iter().flat_map(|folder| self.list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
+        let files =
+            folders.iter().flat_map(|folder| self.list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
         let log = self.lines(&format!("{run}/log.jsonl")).into_iter().map(|line| {
             let mut record: Value = serde_json::from_str(&line).unwrap();
             record["seconds"] = Value::Null;

@@ -56,11 +56,13 @@ fn a_study_trains_what_is_missing_and_its_cells_are_its_runs_scores() {
     assert_eq!(printed.out, scratch.text("studies/mine/table.md"));
     assert_eq!(printed.out, scratch.ok("study studies/mine --table").out);
     let runs = scratch.list("studies/mine/runs");
-    let trained_a_stage = |run: &&String| scratch.text(&format!("studies/mine/runs/{run}/log.jsonl")).contains("autoencoder");
+    let trained_a_stage =
+        |run: &&String| scratch.text(&format!("studies/mine/runs/{run}/log.jsonl")).contains("autoencoder");
     assert_eq!(runs.iter().filter(trained_a_stage).count(), 1);
 
     let [a, b] = [1, 2].map(|seed| {
-        scratch.ok(&format!("train smoke --set data.source=shapes --set loss.orthogonality=1 --seed {seed} --out {seed}"));
+        scratch
+            .ok(&format!("train smoke --set data.source=shapes --set loss.orthogonality=1 --seed {seed} --out {seed}"));
         scratch.ok(&format!("evaluate {seed} --metrics mig"));
         scratch.json(&format!("{seed}/scores.json"))["scores"]["mig"].as_f64().unwrap()
     });
@@ -69,7 +71,10 @@ fn a_study_trains_what_is_missing_and_its_cells_are_its_runs_scores() {
     assert_eq!([&cells[3][0], &cells[3][3], &cells[3][6]], ["smoke, loss.orthogonality=1", "mig", "2"]);
     assert!(a != b && (value - (a + b) / 2.0).abs() < 1e-12 && (deviation - (a - b).abs() / 2f64.sqrt()).abs() < 1e-12);
     assert_eq!([&cells[4][0], &cells[4][1]], [&format!("'{NASTY}"), "true"]);
-    assert_eq!(cells[8].iter().take(8).collect::<Vec<_>>().join("|"), "GAN|false|shapes|dci.disentanglement|0.5|0.25||published: A paper");
+    assert_eq!(
+        cells[8].iter().take(8).collect::<Vec<_>>().join("|"),
+        "GAN|false|shapes|dci.disentanglement|0.5|0.25||published: A paper"
+    );
     assert!(printed.out.contains("GAN, published (1)") && printed.out.contains(" † ") && printed.out.contains("95%"));
     assert!(scratch.text("studies/mine/table.tex").contains(r"\textbackslash{}b$|$\_\%\&"));
 
@@ -88,7 +93,11 @@ fn a_failed_run_is_reported_and_the_others_go_on() {
     let printed = scratch.exits(1, "study mine.toml");
     assert!(printed.log.contains("seed1.log:") && printed.log.contains("holds other files"), "{}", printed.log);
     assert!(printed.out.contains("(n=1)") && printed.out.contains("Failed") && printed.log.contains("1 of 6 runs"));
-    assert!(scratch.text("studies/mine/report.html").contains("href=\"logs/smoke-loss.orthogonality%3D0-shapes-seed1.log\""));
+    assert!(
+        scratch
+            .text("studies/mine/report.html")
+            .contains("href=\"logs/smoke-loss.orthogonality%3D0-shapes-seed1.log\"")
+    );
 
     scratch.remove("studies/mine/runs/smoke-loss.orthogonality=0-shapes-seed1");
     let printed = scratch.ok("study mine.toml");
@@ -156,12 +165,18 @@ fn every_built_in_study_runs_for_a_few_steps() {
 
     let listed = scratch.ok("presets").out;
     let studies: Vec<_> = listed.lines().skip_while(|line| !line.starts_with("study")).skip(2).collect();
-    assert_eq!(studies.len(), std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/configs/studies")).unwrap().count());
+    assert_eq!(
+        studies.len(),
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/configs/studies")).unwrap().count()
+    );
     for study in studies.iter().map(|line| line.split(' ').next().unwrap()) {
         let text = scratch.ok(&format!("presets {study}")).out;
-        let mut sets = "train.steps=3 train.batch=4 model.encoder.widths=4,4 model.encoder.hidden=8 data.size=16".to_owned();
+        let mut sets =
+            "train.steps=3 train.batch=4 model.encoder.widths=4,4 model.encoder.hidden=8 data.size=16".to_owned();
         sets += match text.contains("faust") {
-            true => " data.source=bodies model.mesh.vertices=16 model.mesh.points=8 model.mesh.hidden=8 model.mesh.decoder=8",
+            true => {
+                " data.source=bodies model.mesh.vertices=16 model.mesh.points=8 model.mesh.hidden=8 model.mesh.decoder=8"
+            }
             false => " data.source=rooms.npy data.labels=labels.csv",
         };
         if text.contains("preset = \"flow") {

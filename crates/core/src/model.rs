@@ -223,7 +223,8 @@ impl Model {
         for (scalars, noise) in scalars.axis_chunks_iter(Axis(0), self.batch()).zip(noise.chunks(self.batch())) {
             let noise = || self.noise(seed, noise);
             let mut outputs = self.architecture.method.decode(&self.weights, self.upload(scalars), &noise, sampler)?;
-            if let Some((first_stage, weights)) = self.architecture.first_stage.as_ref().zip(self.first_stage.as_ref()) {
+            if let Some((first_stage, weights)) = self.architecture.first_stage.as_ref().zip(self.first_stage.as_ref())
+            {
                 outputs = first_stage.decode(weights, outputs);
             }
             items.append(self.medium.items(&finite(download(outputs))?));

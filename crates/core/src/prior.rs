@@ -29,11 +29,20 @@ pub(crate) struct Prior(Array3<f32>);
 
 impl Prior {
     /// The tensors of the prior's file: the centres under each set of weights.
-    pub(crate) fn fit(method: &dyn Method, medium: &Medium, dataset: &Dataset, raw: &Weights, ema: Option<&Weights>) -> Vec<Named> {
+    pub(crate) fn fit(
+        method: &dyn Method,
+        medium: &Medium,
+        dataset: &Dataset,
+        raw: &Weights,
+        ema: Option<&Weights>,
+    ) -> Vec<Named> {
         let (rows, device) = (distinct_rows(0, "prior", dataset.len(), CENTRES), raw.device());
         let centres = |weights| {
             let chunks = rows.chunks(chunk_rows(medium.dims(), &device));
-            Tensor::cat(chunks.map(|rows| method.encode(weights, medium.upload_rows(dataset, rows, &device))).collect(), 0)
+            Tensor::cat(
+                chunks.map(|rows| method.encode(weights, medium.upload_rows(dataset, rows, &device))).collect(),
+                0,
+            )
         };
         let sets = [(WeightSet::Raw, Some(raw)), (WeightSet::Ema, ema)];
         sets.into_iter().filter_map(|(set, weights)| Some(Named::new(set.name(), centres(weights?)))).collect()

@@ -47,9 +47,9 @@ impl Pairs {
         let mut hash = Sha256::new();
         let source = match (dataset.pairs(), dataset.labels()) {
             (Some([]), _) => return Err(refuse("pairs", "the table lists no pair".into())),
-            (Some(_), _) if *config != PairConfig::default() => {
-                let problem = "the table gives the pairs, so the keys of [pairs] cannot apply. Set changes=one, \
-                               groups=[] and distinct=false there, or leave the table out";
+            (Some(_), _) if config.changes != Changes::One || !config.groups.is_empty() => {
+                let problem = "the table gives the pairs, so pairs.changes and pairs.groups cannot apply. Leave out \
+                               those keys, or the table";
                 return Err(refuse("pairs", problem.into()));
             }
             (Some(listed), _) => {

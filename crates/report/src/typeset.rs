@@ -65,7 +65,8 @@ impl Typeset {
 
 fn markdown(text: &str) -> String {
     let letters: Vec<char> = text.chars().collect();
-    let in_a_word = |at: usize| [at.wrapping_sub(1), at + 1].iter().all(|&at| letters.get(at).is_some_and(|c| c.is_alphanumeric()));
+    let in_a_word =
+        |at: usize| [at.wrapping_sub(1), at + 1].iter().all(|&at| letters.get(at).is_some_and(|c| c.is_alphanumeric()));
     let escaped = letters.iter().enumerate().map(|(at, &letter)| match letter {
         '_' if in_a_word(at) => letter.to_string(),
         '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' | '#' => format!("\\{letter}"),

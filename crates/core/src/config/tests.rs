@@ -121,8 +121,14 @@ fn only_changes_to_the_experiment_are_differences() {
 #[test]
 fn a_method_has_its_own_keys_and_defaults() {
     let resolved = from_text("method = 'beta-vae'\n[model.encoder]\nhidden = [8]\n").unwrap().to_toml();
-    assert!(["kernels = [4, 4, 2, 2]", "hidden = [8]", "steps = 300000", "kl = 4.0"].iter().all(|line| resolved.contains(line)));
-    for (method, key) in [("beta-vae", "loss.total_correlation"), ("encdiff", "model.routing_width"), ("flow", "pairs.distinct")] {
+    assert!(
+        ["kernels = [4, 4, 2, 2]", "hidden = [8]", "steps = 300000", "kl = 4.0"]
+            .iter()
+            .all(|line| resolved.contains(line))
+    );
+    for (method, key) in
+        [("beta-vae", "loss.total_correlation"), ("encdiff", "model.routing_width"), ("flow", "pairs.distinct")]
+    {
         let message = from_text(&format!("method = '{method}'\n{key} = 1\n")).unwrap_err();
         assert!(message.contains(&format!("line 2: unknown key `{key}`")), "{message}");
     }

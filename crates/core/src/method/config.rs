@@ -65,7 +65,9 @@ impl MethodConfig {
         let common = Common::default();
         match self {
             Self::Flow(_) | Self::FlowPmp(_) => common,
-            Self::Encdiff(_) => Common { sample: Sampler { solver: Solver::Ddim, steps: 200, ..common.sample }, ..common },
+            Self::Encdiff(_) => {
+                Common { sample: Sampler { solver: Solver::Ddim, steps: 200, ..common.sample }, ..common }
+            }
             Self::Pmp(_) => Common { train: TrainConfig::adam(16_470, 32, 5e-4, 1e-6), ..common },
             _ => Common { train: TrainConfig::adam(300_000, 64, 1e-4, 0.0), ..common },
         }

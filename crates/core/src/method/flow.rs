@@ -139,7 +139,8 @@ impl Method for Flow {
     fn routing(&self, w: &Weights, scalars: Tensor<3>, z_1: Tensor<4>, noise: Noise) -> Option<Tensor<4>> {
         let (count, s) = (scalars.dims()[0], self.codes(w, scalars));
         let t = vec![self.time.draw(0.5); count];
-        let (z_t, _) = path::linear(self.networks.shaped(noise()), z_1, upload(t.clone(), [count, 1, 1, 1], &w.device()));
+        let (z_t, _) =
+            path::linear(self.networks.shaped(noise()), z_1, upload(t.clone(), [count, 1, 1, 1], &w.device()));
         let h = self.velocity(w, z_t, &t, &self.networks.unet.condition(w, s.clone()), None).hidden;
         Some(self.routing.shares(w, h, s))
     }

@@ -57,7 +57,7 @@ impl FlowPmpConfig {
 
     pub(super) fn check(&self, image_size: usize) -> Checked {
         self.flow().check(image_size)?;
-        self.subspaces.check()
+        self.subspaces.check(self.model.units)
     }
 }
 

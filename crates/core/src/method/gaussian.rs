@@ -72,7 +72,10 @@ mod tests {
     #[track_caller]
     fn assert_close<const D: usize>(found: Tensor<D>, expected: &[f32]) {
         let found = download(found);
-        assert!(found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{found:?}");
+        assert!(
+            found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5),
+            "{found:?}"
+        );
     }
 
     #[test]

@@ -54,7 +54,7 @@ impl Default for PmpConfig {
 impl PmpConfig {
     pub(super) fn check(&self, image_size: usize) -> Checked {
         self.model.check(image_size)?;
-        self.subspaces.check()?;
+        self.subspaces.check(self.model.units)?;
         self.loss.check()
     }
 }
@@ -96,12 +96,13 @@ impl Objective for Pmp {
     }
 
     fn noise_len(&self) -> usize {
-        if self.subspaces.noise > 0.0 { self.width } else { 0 }
+        if self.subspaces.noise() > 0.0 { self.width } else { 0 }
     }
 
     fn losses(&self, pass: &mut Pass, batch: &Batch) {
         let s = self.project(&pass.weights, batch.items.clone(), Some(&mut pass.statistics));
-        pass.given_codes(batch, self.subspaces.noisy(self.subspaces.exchanged(s.clone(), batch.step), batch.noise.clone()), |w, batch, s| {
+        let given = self.subspaces.noisy_sum(self.subspaces.exchanged(s.clone(), batch.step), batch.noise.clone());
+        pass.given_codes(batch, given, |w, batch, s| {
             vec![self.loss.term("reconstruction", self.backbone.mean_error(self.outputs(w, s), batch.items.clone()))]
         });
         let w = &pass.weights;

@@ -20,11 +20,13 @@ fn case(sets: &[(&str, &str)]) -> Case {
 /// Tiny cases of the other methods, with every term at work.
 fn others() -> Vec<(&'static str, Case)> {
     let early = [("subspaces.start", "0"), ("subspaces.distance_at", "17"), ("subspaces.consistency_at", "16")];
-    let joint = [("method", "flow-pmp"), ("loss.sparsity", "1"), ("loss.consistency", "1"), ("loss.regularisation", "1")];
+    let joint =
+        [("method", "flow-pmp"), ("loss.sparsity", "1"), ("loss.consistency", "1"), ("loss.regularisation", "1")];
     let small = |name: &str| config(name, &[("data.size", "8")]);
-    let mut cases: Vec<_> = ["pmp-rooms-small", "beta-tcvae-rooms-small", "factor-vae-rooms-small", "ada-gvae-rooms-small"]
-        .map(|name| (name, Case::new(&small(name), 6)))
-        .into();
+    let mut cases: Vec<_> =
+        ["pmp-rooms-small", "beta-tcvae-rooms-small", "factor-vae-rooms-small", "ada-gvae-rooms-small"]
+            .map(|name| (name, Case::new(&small(name), 6)))
+            .into();
     cases.push(("meshes", Case::of_shape(&small("pmp-bodies-small"), 6, Shape::Mesh { vertices: 20 })));
     cases.push(("encdiff", Case::new(&config("encdiff-rooms-small", &[("data.size", "16")]), 6)));
     cases.push(("flow-pmp", case(&[&early[..], &joint].concat())));
@@ -49,7 +51,8 @@ fn the_paper_preset_has_the_papers_parameters() {
 #[test]
 fn the_other_presets_have_their_papers_parameters() {
     // Layers of `kernel` taps with a bias, from each width to the next.
-    let chain = |kernel: usize, widths: &[usize]| -> usize { widths.windows(2).map(|w| (kernel * w[0] + 1) * w[1]).sum() };
+    let chain =
+        |kernel: usize, widths: &[usize]| -> usize { widths.windows(2).map(|w| (kernel * w[0] + 1) * w[1]).sum() };
     let counts = |name, shape| -> Vec<_> {
         config(name, &[]).parameter_counts("", shape).unwrap().into_iter().map(|(_, count)| count).collect()
     };

@@ -70,8 +70,10 @@ impl Backbone {
         match shape {
             Shape::Image { height, width, channels } => {
                 let image = [height, width, channels];
-                let encoder = ConvEncoder::new(layout.scope("encoder").starting(start), &config.encoder, image, encoded);
-                let decoder = ConvDecoder::new(layout.scope("decoder").starting(start), &config.decoder, decoded, image);
+                let encoder =
+                    ConvEncoder::new(layout.scope("encoder").starting(start), &config.encoder, image, encoded);
+                let decoder =
+                    ConvDecoder::new(layout.scope("decoder").starting(start), &config.decoder, decoded, image);
                 Self { networks: Networks::Images(encoder, decoder), likelihood: config.likelihood }
             }
             Shape::Mesh { vertices } => {
@@ -144,7 +146,8 @@ mod tests {
         let errors = |shape, likelihood| {
             let config = BackboneConfig { likelihood, ..pmp.model.clone() };
             let backbone = Backbone::new(&mut Layout::default(), &config, shape, [1, 1], Start::FanIn);
-            let [outputs, items] = [[0.0; 12], [1.0; 12]].map(|all| upload(all.to_vec(), [2, 2, 1, 3], &Device::flex()));
+            let [outputs, items] =
+                [[0.0; 12], [1.0; 12]].map(|all| upload(all.to_vec(), [2, 2, 1, 3], &Device::flex()));
             let summed = backbone.error(outputs.clone() - 1.0, items.clone());
             [summed, backbone.mean_error(outputs, -items)].map(|error| download(error)[0])
         };

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ConditionedConfig {
-    units: usize,
+    pub(crate) units: usize,
     /// The encoder's outputs for each unit, if not one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) width: Option<usize>,

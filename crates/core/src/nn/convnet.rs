@@ -43,7 +43,12 @@ pub(super) struct ConvEncoder {
 }
 
 impl ConvEncoder {
-    pub(super) fn new(mut scope: Scope, config: &ConvEncoderConfig, [height, width, channels]: Dims, to: usize) -> Self {
+    pub(super) fn new(
+        mut scope: Scope,
+        config: &ConvEncoderConfig,
+        [height, width, channels]: Dims,
+        to: usize,
+    ) -> Self {
         let (widths, levels) = ([&[channels], &config.widths[..]].concat(), config.widths.len());
         let down = widths.windows(2).enumerate().map(|(index, pair)| {
             let kernel = config.kernels[index.min(config.kernels.len() - 1)];

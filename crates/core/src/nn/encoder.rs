@@ -46,7 +46,12 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    pub(crate) fn new(mut scope: Scope, config: &EncoderConfig, [height, width, channels]: Dims, [units, scalars]: [usize; 2]) -> Self {
+    pub(crate) fn new(
+        mut scope: Scope,
+        config: &EncoderConfig,
+        [height, width, channels]: Dims,
+        [units, scalars]: [usize; 2],
+    ) -> Self {
         let mut convs = Vec::new();
         let mut from = channels;
         if config.stem > 0 {

@@ -45,7 +45,13 @@ pub(crate) struct Mlp(Vec<Linear>);
 impl Mlp {
     pub(crate) fn new(mut scope: Scope, from: usize, hidden: &[usize], to: usize) -> Self {
         let widths = [&[from], hidden, &[to]].concat();
-        Self(widths.windows(2).enumerate().map(|(index, pair)| Linear::new(scope.sub(index), pair[0], pair[1])).collect())
+        Self(
+            widths
+                .windows(2)
+                .enumerate()
+                .map(|(index, pair)| Linear::new(scope.sub(index), pair[0], pair[1]))
+                .collect(),
+        )
     }
 
     pub(crate) fn forward(&self, w: &Weights, x: Tensor<2>, activation: fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {

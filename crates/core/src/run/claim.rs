@@ -38,7 +38,11 @@ fn stored_config(path: &Path, info: &Info, config: &Config) -> Result<Config, Er
     let begun = path.join(CONFIG).exists() || path.join(LOG).exists();
     let stored = if begun { read_config(path, info)? } else { config.clone() };
     let differences = config.differences(&stored);
-    if differences.is_empty() { Ok(stored) } else { Err(Error::DifferentExperiment { path: path.to_owned(), differences }) }
+    if differences.is_empty() {
+        Ok(stored)
+    } else {
+        Err(Error::DifferentExperiment { path: path.to_owned(), differences })
+    }
 }
 
 /// Refuses a run folder that holds another experiment than `config`. Any other fault shows when it is trained.

@@ -28,7 +28,9 @@ pub(super) fn nearest_rows(model: &Model, dataset: &Dataset, outputs: &Items, pr
         Items::Meshes(meshes) => {
             let mut judge = NearestMesh::new(meshes, model.shape().values());
             look_through(MESH_ROWS, &mut |rows| {
-                let Items::Meshes(real) = model.rows(dataset, rows) else { unreachable!("a model gives what it takes") };
+                let Items::Meshes(real) = model.rows(dataset, rows) else {
+                    unreachable!("a model gives what it takes")
+                };
                 judge.feed(rows[0], &real);
             });
             judge.best.into_iter().map(|(_, row)| row).collect()

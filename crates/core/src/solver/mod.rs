@@ -29,7 +29,7 @@ pub enum Solver {
     Midpoint,
     /// Order 4, four evaluations a step.
     Rk4,
-    /// The deterministic diffusion sampler. On a flow's linear path its update is Euler's.
+    /// The deterministic diffusion sampler, on evenly spaced steps. On a flow's linear path its update is Euler's.
     Ddim,
 }
 

@@ -131,7 +131,8 @@ impl Case {
         });
         let items = upload_items(pixels.collect(), image, device);
         let noise_len = objective.noise_len();
-        let latents = |latent: Dims| upload_items(normals(&mut rng, size * latent.iter().product::<usize>()), latent, device);
+        let latents =
+            |latent: Dims| upload_items(normals(&mut rng, size * latent.iter().product::<usize>()), latent, device);
         Batch {
             // Halfway, so that schedules have begun.
             step: self.config.common.train.steps / 2 + 1,

@@ -93,7 +93,9 @@ impl State {
             adamw.weight_decay = settings.weight_decay as f32;
         } else if settings.weight_decay > 0.0 {
             let scale = std::mem::replace(&mut scale, one.clone());
-            let decayed = |(slot, gradient): (&Slot, Tensor<1>)| gradient * scale.clone() + slot.weight.clone() * settings.weight_decay;
+            let decayed = |(slot, gradient): (&Slot, Tensor<1>)| {
+                gradient * scale.clone() + slot.weight.clone() * settings.weight_decay
+            };
             others.1 = others.0.iter().zip(others.1).map(decayed).collect();
         }
 

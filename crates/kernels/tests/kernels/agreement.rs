@@ -221,7 +221,8 @@ fn inputs_without_autodiff() {
 fn transposed_convolutions() {
     check(41, 60, |random| {
         let x @ [.., ci] = [random.size(3), random.size(9), random.size(9), random.pick(&WIDTHS)];
-        let ([k, stride, padding], co) = (random.pick(&[[4, 2, 1], [2, 2, 0], [3, 1, 1], [5, 3, 0]]), random.pick(&WIDTHS));
+        let ([k, stride, padding], co) =
+            (random.pick(&[[4, 2, 1], [2, 2, 0], [3, 1, 1], [5, 3, 0]]), random.pick(&WIDTHS));
         case!(
             |t| conv_transpose2d(t.next(x), t.next([k, k, co, ci]), t.next([co]), stride, padding),
             "{x:?} by {k} to {co}, stride {stride}, padding {padding}"

@@ -33,6 +33,11 @@ pub(super) fn oracle(s: Tensor<3>, distances: Tensor<2>) -> Tensor<2> {
     largest.clone() / largest.sum_dim(1)
 }
 
+/// 1 where `D` is at least `threshold` times the pair's largest.
+pub(super) fn soft_oracle(distances: Tensor<2>, threshold: f64) -> Tensor<2> {
+    (distances.clone() - distances.max_dim(1) * threshold).greater_equal_elem(0.0).float()
+}
+
 /// Eq. 4: the mean of `(1 - alpha) D + push alpha max(margin - D, 0)`.
 pub(super) fn distance(distances: Tensor<2>, alpha: Tensor<2>, margin: f64, push: f64) -> Tensor<1> {
     let short = (-distances.clone() + margin).clamp_min(0.0) * push;
@@ -103,6 +108,7 @@ mod tests {
         // The mean distances are 11.8 and 0.2. So 1 loses against 0.25, and 25 wins against 0.01.
         assert_close(oracle(codes(), distances(codes())), &[0.0, 1.0, 1.0, 0.0]);
         assert_close(oracle(codes(), distances(codes()) * 0.0), &[0.5; 4]);
+        assert_close(soft_oracle(distances(codes()), 0.2), &[1.0, 1.0, 1.0, 0.0]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What ties subspaces to factors, given pairs: the settings, the schedule and the sum of the losses.
 
 mod losses;
+mod perturb;
 
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::loss_weights::LossWeights;
 use crate::{
     config::rules::{self, Checked},
-    train::{Batch, Term, halves},
+    train::{Batch, Term},
 };
 
 /// The consistency loss costs a second pass through both networks, so it waits until its ramp has reached this.
@@ -19,7 +20,7 @@ const CONSISTENCY_FROM: f64 = 0.01;
 enum Oracle {
     /// One subspace has changed: the one that moved furthest for its size.
     Largest,
-    /// Any number may have.
+    /// Any number may have: those that moved at least `threshold` times as far as the furthest.
     Soft,
 }
 
@@ -38,15 +39,21 @@ enum Scale {
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SubspaceConfig {
+    /// Neighbouring tokens that make one subspace. Only `flow-pmp` has the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tokens: Option<usize>,
     oracle: Oracle,
+    threshold: f64,
     scale: Scale,
     /// The squared distance that a changed subspace should at least move, and the weight of falling short.
     margin: f64,
     push: f64,
     /// What squared distances are multiplied by in the regulariser's softmax.
     temperature: f64,
-    /// Deviation of the noise on the summed code while `pmp` learns, as a share of its spread.
-    pub(super) noise: f64,
+    /// Deviation of the noise on the summed code while it learns, as a share of its spread. Only `pmp` has the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    noise: Option<f64>,
+    /// From `distance_at` on, each member of a pair is decoded with the other's unchanged subspaces.
     exchange: bool,
     /// Before this step there is only reconstruction.
     start: u64,
@@ -63,12 +70,14 @@ impl Default for SubspaceConfig {
     /// The authors' code, on Cars3D: 30 epochs of 549 steps.
     fn default() -> Self {
         Self {
+            tokens: None,
             oracle: Oracle::Largest,
+            threshold: 0.25,
             scale: Scale::Raw,
             margin: 0.05,
             push: 10.0,
             temperature: 1000.0,
-            noise: 0.0,
+            noise: Some(0.0),
             exchange: false,
             start: 4_392,
             distance_at: 6_588,
@@ -82,16 +91,34 @@ impl Default for SubspaceConfig {
 impl SubspaceConfig {
     /// Tokens have no scale of their own, and one factor may need several.
     pub(super) fn for_tokens() -> Self {
-        let timing = Self { start: 0, distance_at: 2_000, consistency_at: 4_000, ramp: 500.0, epoch: 1, ..Self::default() };
-        Self { oracle: Oracle::Soft, scale: Scale::Own, temperature: 10.0, ..timing }
+        let timing =
+            Self { start: 0, distance_at: 2_000, consistency_at: 4_000, ramp: 500.0, epoch: 1, ..Self::default() };
+        Self { tokens: Some(1), noise: None, oracle: Oracle::Soft, scale: Scale::Own, temperature: 10.0, ..timing }
     }
 
-    pub(super) fn check(&self) -> Checked {
+    pub(super) fn check(&self, units: usize) -> Checked {
+        rules::divides("subspaces.tokens", self.tokens(), "model.units", units)?;
+        rules::within("subspaces.threshold", self.threshold, 0.0..=1.0)?;
+        rules::within("subspaces.noise", self.noise(), 0.0..=10.0)?;
         rules::positive("subspaces.margin", self.margin)?;
         rules::weight("subspaces.push", self.push)?;
         rules::positive("subspaces.temperature", self.temperature)?;
         rules::positive("subspaces.ramp", self.ramp)?;
         rules::within("subspaces.epoch", self.epoch, 1..=rules::MAX_STEPS)
+    }
+
+    fn tokens(&self) -> usize {
+        self.tokens.unwrap_or(1)
+    }
+
+    pub(super) fn noise(&self) -> f64 {
+        self.noise.unwrap_or(0.0)
+    }
+
+    /// `[n, units, width]` as `[n, subspaces, tokens x width]`.
+    fn grouped(&self, s: Tensor<3>) -> Tensor<3> {
+        let [count, units, width] = s.dims();
+        s.reshape([count, units / self.tokens(), self.tokens() * width])
     }
 
     /// The shares of their weights that the distance and consistency losses have in a step, which counts from 1.
@@ -107,23 +134,28 @@ impl SubspaceConfig {
         match self.scale {
             Scale::Raw => variances.without_autodiff().ones_like(),
             Scale::Shared => (variances.sum_dim(1) + 1e-12).sqrt().recip(),
-            Scale::Own => (variances + 1e-12).sqrt().recip(),
+            Scale::Own => (variances * self.tokens() as f64 + 1e-12).sqrt().recip(),
         }
     }
 
+    /// The codes that a batch of pairs is decoded from.
     pub(super) fn exchanged(&self, s: Tensor<3>, step: u64) -> Tensor<3> {
         if !self.exchange || step < self.distance_at {
             return s;
         }
-        let scaled = (s.clone() * self.inverse_scale(s.clone())).without_autodiff();
+        let fixed = s.clone().without_autodiff();
+        let scaled = self.grouped(fixed.clone() * self.inverse_scale(fixed));
         let distances = losses::distances(scaled.clone());
         let changed = match self.oracle {
             Oracle::Largest => losses::oracle(scaled, distances),
-            Oracle::Soft => distances.greater_elem(self.push * self.margin).float(),
+            Oracle::Soft => losses::soft_oracle(distances, self.threshold),
         };
-        let [a, b] = halves(s);
-        let step = (b.clone() - a.clone()) * changed.unsqueeze_dim(2);
-        Tensor::cat(vec![b - step.clone(), a + step], 0)
+        perturb::exchange(self.grouped(s.clone()), changed).reshape(s.dims())
+    }
+
+    /// `sum_i s_i`, as `[n, 1, width]`, with the configured share of the standard normal `noise`.
+    pub(super) fn noisy_sum(&self, s: Tensor<3>, noise: Option<Tensor<2>>) -> Tensor<3> {
+        noise.into_iter().fold(s.sum_dim(1), |sum, noise| perturb::add_noise(sum, noise * self.noise()))
     }
 
     /// The terms of Eq. 1 after the first, for the codes `s` of a batch of pairs. Those without weight are left out.
@@ -138,7 +170,7 @@ impl SubspaceConfig {
     ) -> Vec<Term> {
         let Some([w_1, w_2]) = self.ramps(batch.step) else { return Vec::new() };
         let inverse_scale = self.inverse_scale(s.clone());
-        let scaled = s.clone() * inverse_scale.clone();
+        let scaled = self.grouped(s.clone() * inverse_scale.clone());
         let distances = losses::distances(scaled.clone());
         let distance = || match self.oracle {
             Oracle::Largest => {
@@ -148,7 +180,7 @@ impl SubspaceConfig {
             Oracle::Soft => losses::soft_distance(distances.clone(), self.margin),
         };
         let consistency = || {
-            let hybrids = losses::hybrids(s.clone(), &batch.uniform);
+            let hybrids = losses::hybrids(self.grouped(s.clone()), &batch.uniform).reshape([0, s.dims()[1] as i64, -1]);
             losses::consistency((round_trip(hybrids.clone()) - hybrids) * inverse_scale.clone())
         };
         let terms: [(_, f64, &dyn Fn() -> Tensor<1>); 4] = [
@@ -160,18 +192,25 @@ impl SubspaceConfig {
         let weighted = terms.into_iter().map(|(name, share, value)| (name, share * weights.of(name), value));
         weighted.filter(|term| term.1 > 0.0).map(|(name, weight, value)| Term::new(name, weight, value())).collect()
     }
-
-    pub(super) fn noisy(&self, s: Tensor<3>, noise: Option<Tensor<2>>) -> Tensor<3> {
-        let sum = s.sum_dim(1);
-        let Some(noise) = noise else { return sum };
-        let spread = (losses::variances(sum.clone()) + 1e-12).sqrt();
-        sum + noise.unsqueeze_dim(1) * spread * self.noise
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use burn::tensor::Device;
+
     use super::*;
+    use crate::tensors::{download, upload};
+
+    #[test]
+    fn the_tokens_of_a_subspace_are_exchanged_together() {
+        // In the first pair, the first subspace has changed, though its second token has hardly moved.
+        let (firsts, seconds) = ([[0., 0., 0., 0.], [9., 9., 0., 0.]], [[9., 1., 2., 2.], [9., 9., 9., 9.]]);
+        let s = upload([firsts, seconds].as_flattened().as_flattened().to_vec(), [4, 4, 1], &Device::flex());
+        let config = SubspaceConfig { tokens: Some(2), exchange: true, distance_at: 5, ..SubspaceConfig::for_tokens() };
+        assert_eq!(download(config.exchanged(s.clone(), 4)), download(s.clone()));
+        let expected = [[0., 0., 2., 2.], [9., 9., 0., 0.], [9., 1., 0., 0.], [9., 9., 9., 9.]];
+        assert_eq!(download(config.exchanged(s, 5)), expected.as_flattened());
+    }
 
     /// With 30 epochs, the authors' extra terms start in epoch 8 and consistency in 10; they are full in 12 and 15.
     #[test]

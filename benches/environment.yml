@@ -12,4 +12,4 @@ dependencies:
   - pip:
       - mypy==2.5.0
       - ruff==0.17.8
-      - tensorboard
+      - tensorboard==2.22.0

@@ -14,5 +14,7 @@ if __name__ == "__main__":
     events = EventAccumulator(sys.argv[1], STORE_EVERYTHING_SIZE_GUIDANCE).Reload()
     found = {tag: [[event.step, event.value] for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
     for tag in events.Tags()["images"]:
-        found[tag] = [[event.step, Image.open(io.BytesIO(event.encoded_image_string)).size] for event in events.Images(tag)]
+        found[tag] = [
+            [event.step, Image.open(io.BytesIO(event.encoded_image_string)).size] for event in events.Images(tag)
+        ]
     print(json.dumps(found))

@@ -44,7 +44,7 @@ class ConvDecoder(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         x = F.relu(self.stem(z)).unflatten(1, (self.side, self.side, -1)).permute(0, 3, 1, 2)
-        if self.up[0].weight.is_contiguous():
+        if next(self.up.parameters()).is_contiguous():
             x = x.contiguous()
         for index, layer in enumerate(self.up):
             x = layer(F.relu(x, inplace=True) if index else x)

@@ -67,5 +67,7 @@ class Pmp(nn.Module):
             "consistency": F.mse_loss(again, mixed),
         }
         if self.loss_weights["regularisation"]:
-            terms["regularisation"] = 100 * ((own["temperature"] * distances).softmax(1).mean(0) - 1 / units).square().mean()
+            terms["regularisation"] = (
+                100 * ((own["temperature"] * distances).softmax(1).mean(0) - 1 / units).square().mean()
+            )
         return terms

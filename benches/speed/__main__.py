@@ -39,7 +39,11 @@ def arguments() -> argparse.Namespace:
     add, cores = parser.add_argument, len(os.sched_getaffinity(0))
     add("--binary", type=Path, required=True)
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--batch", type=positive, help=f"of the training rows (default: {PAPER_BATCH} for the paper's model, and otherwise the preset's own)")
+    add(
+        "--batch",
+        type=positive,
+        help=f"of the training rows (default: {PAPER_BATCH} for the paper's model, and otherwise the preset's own)",
+    )
     add("--threads", type=positive, default=cores, help="both sides are held to so many cores (default: all)")
     add("--rows", nargs="+", choices=ROWS, default=ROWS)
     add("--rounds", type=positive, default=3, help="turns that each side takes (default: 3)")

@@ -54,7 +54,9 @@ class Ours:
     def train_command(self, first_stage: int, main: int) -> list[str]:
         overrides = [
             f"data.source={self.setup.training_images}",
-            f"data.pairs={self.setup.pairs}" if self.setup.row.task == "backbone" else f"autoencoder.steps={first_stage}",
+            f"data.pairs={self.setup.pairs}"
+            if self.setup.row.task == "backbone"
+            else f"autoencoder.steps={first_stage}",
             f"train.steps={main}",
             f"train.save_every={max(first_stage, main)}",
             "train.log_every=1",

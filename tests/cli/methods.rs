@@ -17,7 +17,9 @@ pub(crate) fn tiny(scratch: &Scratch, method: &str, data: &str) -> String {
     let text = match method {
         "flow" => "extends = 'smoke'".to_owned(),
         "flow-pmp" => {
-            format!("extends = 'smoke'\n{SCHEDULE}loss = {{ sparsity = 0.1, consistency = 1, regularisation = 0.01 }}")
+            format!(
+                "extends = 'smoke'\n{SCHEDULE}loss = {{ contrast = 0.1, sparsity = 0.1, consistency = 1, regularisation = 0.01 }}"
+            )
         }
         "encdiff" => scratch
             .ok("presets smoke")
@@ -53,7 +55,9 @@ fn works(method: &str, terms: &[&str], width: usize, representation: &str) {
     child.kill().unwrap();
     child.wait().unwrap();
     scratch.ok(&format!("{train} --out run"));
-    assert!(scratch.learned("run") == scratch.learned("unbroken"));
+    // Only the first run trains the first stage, so only its log has that.
+    let [resumed, unbroken] = ["run", "unbroken"].map(|run| scratch.learned(run));
+    assert!(resumed.0 == unbroken.0 && resumed.1 == unbroken.1[unbroken.1.len() - 40..]);
 
     scratch.ok("export run --out shared");
     scratch.ok("encode shared --out codes.npy");
@@ -93,7 +97,12 @@ fn flow() {
 
 #[test]
 fn flow_pmp() {
-    works("flow-pmp", &["flow", "orthogonality", "distance", "sparsity", "consistency", "regularisation"], 8, "pca");
+    works(
+        "flow-pmp",
+        &["flow", "orthogonality", "distance", "contrast", "sparsity", "consistency", "regularisation"],
+        8,
+        "pca",
+    );
 }
 
 #[test]

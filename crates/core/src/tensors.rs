@@ -52,3 +52,10 @@ mod tests {
         assert_eq!(to_pixels(&[-3.0, 3.0]), [0, 255]);
     }
 }
+
+/// Along an axis, which is kept.
+pub(crate) fn log_sum_exp(x: Tensor<3>, axis: usize) -> Tensor<3> {
+    let largest = x.clone().without_autodiff().max_dim(axis);
+    // The floor keeps the exponential clear of subnormal numbers, which are slow.
+    (x - largest.clone()).clamp_min(-40.0).exp().sum_dim(axis).log() + largest
+}

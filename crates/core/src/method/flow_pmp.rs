@@ -40,6 +40,7 @@ impl Default for FlowPmpConfig {
             ("flow", 1.0),
             ("orthogonality", 0.01),
             ("distance", 0.01),
+            ("contrast", 0.0),
             ("sparsity", 0.0),
             ("consistency", 0.0),
             ("regularisation", 0.0),
@@ -94,8 +95,9 @@ impl Objective for FlowPmp {
     fn losses(&self, pass: &mut Pass, batch: &Batch) {
         let scalars = self.flow.networks.encoder.train(&pass.weights, batch.items.clone(), &mut pass.statistics);
         let tokens = self.codes(&pass.weights, scalars);
-        let given = self.subspaces.exchanged(tokens.clone(), batch.step);
-        pass.given_codes(batch, given, |w, batch, tokens| self.flow.terms(w, batch, tokens));
+        let decoded = self.subspaces.decoded.filter(|&most| most > 0).map_or(batch.len(), |most| most.min(batch.len()));
+        let given = self.subspaces.exchanged(tokens.clone(), batch.step).narrow(0, 0, decoded);
+        pass.given_codes(&batch.part(0, decoded), given, |w, batch, tokens| self.flow.terms(w, batch, tokens));
         let w = &pass.weights;
         pass.whole(self.subspaces.terms(&self.flow.loss, batch, tokens, |s| self.round_trip(w, batch, s)));
     }

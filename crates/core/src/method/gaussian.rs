@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use crate::train::halves;
+use crate::{tensors::log_sum_exp, train::halves};
 
 /// A diagonal Gaussian for each sample. Both parts are `[batch, units]`.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ impl Gaussian {
         let [mean, log_variance] = [&self.mean, &self.log_variance].map(|part| part.clone().unsqueeze::<3>());
         // `[sample, posterior, unit]`. The densities' constant cancels.
         let densities = ((z.unsqueeze_dim(1) - mean).square() * (-log_variance.clone()).exp() + log_variance) * -0.5;
-        (log_sum_exp(densities.clone().sum_dim(2)) - log_sum_exp(densities).sum_dim(2)).mean()
+        (log_sum_exp(densities.clone().sum_dim(2), 1) - log_sum_exp(densities, 1).sum_dim(2)).mean()
     }
 
     /// Ada-GVAE, on a batch of pairs. A unit is shared if the divergence between the members is below the middle of
@@ -49,13 +49,6 @@ impl Gaussian {
         };
         Self { mean: averaged(self.mean), log_variance: averaged(variance).log() }
     }
-}
-
-/// Over the second axis.
-fn log_sum_exp(x: Tensor<3>) -> Tensor<3> {
-    let largest = x.clone().without_autodiff().max_dim(1);
-    // The floor keeps the exponential clear of subnormal numbers, which are slow.
-    (x - largest.clone()).clamp_min(-40.0).exp().sum_dim(1).log() + largest
 }
 
 #[cfg(test)]

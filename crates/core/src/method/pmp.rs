@@ -43,6 +43,7 @@ impl Default for PmpConfig {
         let loss = LossWeights::new(&[
             ("reconstruction", 1.0),
             ("distance", 0.1),
+            ("contrast", 0.0),
             ("sparsity", 0.1),
             ("consistency", 100.0),
             ("regularisation", 1e-4),

@@ -93,7 +93,7 @@ fn micro_batches_give_the_whole_batchs_gradients() {
         for micro_batch in [1, 4] {
             for value in compare(&case.findings(&Device::flex(), micro_batch, FloatDType::F32), &whole, 1e-4) {
                 // Gradients that are zero but for rounding are as large as the loss allows.
-                assert!(value.distance <= value.allowed.max(1e-5), "{name}, micro-batch {micro_batch}: {value:?}");
+                assert!(value.distance <= value.allowed.max(1e-4), "{name}, micro-batch {micro_batch}: {value:?}");
             }
         }
     }

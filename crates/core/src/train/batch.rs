@@ -43,7 +43,7 @@ impl Batch {
         self.keys.len()
     }
 
-    pub(super) fn part(&self, start: usize, len: usize) -> Self {
+    pub(crate) fn part(&self, start: usize, len: usize) -> Self {
         Self {
             step: self.step,
             items: self.items.clone().narrow(0, start, len),

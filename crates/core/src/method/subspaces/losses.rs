@@ -5,7 +5,7 @@
 use burn::tensor::{Tensor, activation::softmax};
 
 use crate::{
-    tensors::{upload, upload_rows},
+    tensors::{log_sum_exp, upload, upload_rows},
     train::halves,
 };
 
@@ -47,6 +47,19 @@ pub(super) fn distance(distances: Tensor<2>, alpha: Tensor<2>, margin: f64, push
 /// The mean of `ln(1 + D / margin)`. It holds a subspace that moved little, and lets go of one that moved far.
 pub(super) fn soft_distance(distances: Tensor<2>, margin: f64) -> Tensor<1> {
     (distances / margin).log1p().mean()
+}
+
+/// Ours. `l_i` is the cross-entropy of finding a pair's second member among those of the batch, by a softmax of
+/// `-temperature D` in subspace `i` alone. One subspace is excused: the mean of `(sum_i l_i - log sum_i exp l_i) / k`.
+pub(super) fn contrast(s: Tensor<3>, temperature: f64) -> Tensor<1> {
+    let ([count, subspaces, _], device) = (s.dims(), s.device().without_autodiff());
+    let [first, second] = halves(s.clone() - s.mean_dim(0)).map(|half| half.swap_dims(0, 1));
+    // The first member's norm is the same for every candidate, so the softmax does without it.
+    let norms = second.clone().square().sum_dim(2).swap_dims(1, 2);
+    let logits = (first.matmul(second.swap_dims(1, 2)) * 2.0 - norms) * temperature;
+    let partners = Tensor::<2>::eye(count / 2, &device).unsqueeze();
+    let l = log_sum_exp(logits.clone(), 2) - (logits * partners).sum_dim(2);
+    (l.clone().sum_dim(0) - log_sum_exp(l, 0)).mean() / subspaces as f32
 }
 
 /// Eq. 5: `sum_i |s_i (sum of the other s_j)|`, as a mean over coordinates and samples.
@@ -116,6 +129,15 @@ mod tests {
         let alpha = oracle(codes(), distances(codes()));
         assert_close(distance(distances(codes()), alpha, 0.5, 10.0), &[(1.0 + 10.0 * 0.25 + 0.0 + 0.01) / 4.0]);
         assert_close(soft_distance(distances(codes()), 0.25), &[(5.0f32 * 2.0 * 101.0 * 1.04).ln() / 4.0]);
+    }
+
+    #[test]
+    fn the_contrast_excuses_the_subspace_that_finds_the_partner_worst() {
+        // In the first subspace the partner is nearer than the other candidate, by 1. In the second it is further.
+        let s = upload(vec![0., 0., 1., 1., 0., 1., 1., 0.], [4, 2, 1], &Device::flex());
+        // With the first twice over, the partner is found with chances of 3/4, 1/4 and 3/4.
+        let s = Tensor::cat(vec![s.clone(), s.narrow(1, 0, 1)], 1);
+        assert_close(contrast(s, 3f64.ln()), &[-(3f32 / 16.0 + 9.0 / 16.0 + 3.0 / 16.0).ln() / 3.0]);
     }
 
     #[test]

@@ -42,13 +42,16 @@ pub(super) struct SubspaceConfig {
     /// Neighbouring tokens that make one subspace. Only `flow-pmp` has the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     tokens: Option<usize>,
+    /// How many images of a batch the U-Net learns from; 0 is all. Only `flow-pmp` has the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) decoded: Option<usize>,
     oracle: Oracle,
     threshold: f64,
     scale: Scale,
     /// The squared distance that a changed subspace should at least move, and the weight of falling short.
     margin: f64,
     push: f64,
-    /// What squared distances are multiplied by in the regulariser's softmax.
+    /// What squared distances are multiplied by in the softmax of the regulariser and of the contrast.
     temperature: f64,
     /// Deviation of the noise on the summed code while it learns, as a share of its spread. Only `pmp` has the key.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +74,7 @@ impl Default for SubspaceConfig {
     fn default() -> Self {
         Self {
             tokens: None,
+            decoded: None,
             oracle: Oracle::Largest,
             threshold: 0.25,
             scale: Scale::Raw,
@@ -93,7 +97,15 @@ impl SubspaceConfig {
     pub(super) fn for_tokens() -> Self {
         let timing =
             Self { start: 0, distance_at: 2_000, consistency_at: 4_000, ramp: 500.0, epoch: 1, ..Self::default() };
-        Self { tokens: Some(1), noise: None, oracle: Oracle::Soft, scale: Scale::Own, temperature: 10.0, ..timing }
+        Self {
+            tokens: Some(1),
+            decoded: Some(0),
+            noise: None,
+            oracle: Oracle::Soft,
+            scale: Scale::Own,
+            temperature: 10.0,
+            ..timing
+        }
     }
 
     pub(super) fn check(&self, units: usize) -> Checked {
@@ -183,8 +195,9 @@ impl SubspaceConfig {
             let hybrids = losses::hybrids(self.grouped(s.clone()), &batch.uniform).reshape([0, s.dims()[1] as i64, -1]);
             losses::consistency((round_trip(hybrids.clone()) - hybrids) * inverse_scale.clone())
         };
-        let terms: [(_, f64, &dyn Fn() -> Tensor<1>); 4] = [
+        let terms: [(_, f64, &dyn Fn() -> Tensor<1>); 5] = [
             ("distance", w_1, &distance),
+            ("contrast", w_1, &|| losses::contrast(scaled.clone(), self.temperature)),
             ("sparsity", w_1, &|| losses::sparsity(scaled.clone())),
             ("consistency", if w_2 > CONSISTENCY_FROM { w_2 } else { 0.0 }, &consistency),
             ("regularisation", 1.0 - w_1, &|| losses::regularisation(distances.clone(), self.temperature)),

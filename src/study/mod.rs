@@ -5,6 +5,7 @@ mod file;
 mod folder;
 pub(crate) mod local;
 mod plan;
+mod resolve;
 pub(crate) mod slurm;
 pub(crate) mod statistics;
 pub(crate) mod tables;

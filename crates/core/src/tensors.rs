@@ -1,4 +1,4 @@
-//! Moving values between the host and a device.
+//! Moving values between the host and a device, and what Burn's tensors lack.
 
 use burn::tensor::{Device, Int, Tensor, TensorData};
 
@@ -41,6 +41,13 @@ pub(crate) fn chunk_rows([height, width, _]: Dims, device: &Device) -> usize {
     (pixels / (height * width)).clamp(1, 1024)
 }
 
+/// Along an axis, which is kept.
+pub(crate) fn log_sum_exp(x: Tensor<3>, axis: usize) -> Tensor<3> {
+    let largest = x.clone().without_autodiff().max_dim(axis);
+    // The floor keeps the exponential clear of subnormal numbers, which are slow.
+    (x - largest.clone()).clamp_min(-40.0).exp().sum_dim(axis).log() + largest
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,11 +58,4 @@ mod tests {
         assert_eq!(to_pixels(&from_pixels(&pixels)), pixels);
         assert_eq!(to_pixels(&[-3.0, 3.0]), [0, 255]);
     }
-}
-
-/// Along an axis, which is kept.
-pub(crate) fn log_sum_exp(x: Tensor<3>, axis: usize) -> Tensor<3> {
-    let largest = x.clone().without_autodiff().max_dim(axis);
-    // The floor keeps the exponential clear of subnormal numbers, which are slow.
-    (x - largest.clone()).clamp_min(-40.0).exp().sum_dim(axis).log() + largest
 }

@@ -39,11 +39,11 @@ impl Default for FlowPmpConfig {
         let loss = LossWeights::new(&[
             ("flow", 1.0),
             ("orthogonality", 0.01),
-            ("distance", 0.01),
-            ("contrast", 0.0),
+            ("distance", 0.0),
+            ("contrast", 0.1),
             ("sparsity", 0.0),
             ("consistency", 0.0),
-            ("regularisation", 0.0),
+            ("regularisation", 0.01),
         ]);
         model.width = Some(1);
         Self { autoencoder, model, time, pairs: PairConfig::default(), subspaces: SubspaceConfig::for_tokens(), loss }

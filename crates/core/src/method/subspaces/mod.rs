@@ -93,18 +93,21 @@ impl Default for SubspaceConfig {
 }
 
 impl SubspaceConfig {
-    /// Tokens have no scale of their own, and one factor may need several.
+    /// Tokens have no scale of their own, and need no first phase.
     pub(super) fn for_tokens() -> Self {
-        let timing =
-            Self { start: 0, distance_at: 2_000, consistency_at: 4_000, ramp: 500.0, epoch: 1, ..Self::default() };
         Self {
             tokens: Some(1),
             decoded: Some(0),
-            noise: None,
-            oracle: Oracle::Soft,
             scale: Scale::Own,
-            temperature: 10.0,
-            ..timing
+            temperature: 5.0,
+            noise: None,
+            exchange: true,
+            start: 0,
+            distance_at: 1_000,
+            consistency_at: 4_000,
+            ramp: 1_000.0,
+            epoch: 1,
+            ..Self::default()
         }
     }
 

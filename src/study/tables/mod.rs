@@ -1,18 +1,21 @@
 //! A study's table: our cells, the published figures beside them, and differences over paired seeds.
 
-use std::collections::{BTreeSet, HashMap};
+mod differences;
+mod long;
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use factorflow_core::write_atomically;
 use factorflow_report::Typeset;
 
+use self::{differences::differences, long::csv};
 use super::{
     Outcome, Results,
     file::{Published, Statistic},
     plan::marked,
-    statistics::{deviation, interval, mean, median},
+    statistics::{deviation, mean, median},
 };
-use crate::output::as_text;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -147,88 +150,4 @@ fn notes(results: &Results) -> Vec<String> {
     let unfinished = results.missing().len() - failed.len();
     notes.extend((unfinished > 0).then(|| format!("{unfinished} of {} runs are not finished.", plan.runs.len())));
     notes
-}
-
-fn differences(results: &Results) -> Typeset {
-    let plan = &results.plan;
-    let row = |[a, b]: [usize; 2], (dataset, score): (usize, &String)| {
-        let others: HashMap<u64, f64> = results.cell(b, dataset, score).into_iter().collect();
-        let paired =
-            results.cell(a, dataset, score).into_iter().filter_map(|(seed, value)| Some(value - others.get(&seed)?));
-        let paired: Vec<f64> = paired.collect();
-        let (range, verdict) = match interval(&paired) {
-            Some([low, high]) if low > 0.0 => (format!("{low:+.3} to {high:+.3}"), "higher"),
-            Some([low, high]) if high < 0.0 => (format!("{low:+.3} to {high:+.3}"), "lower"),
-            Some([low, high]) => (format!("{low:+.3} to {high:+.3}"), "not distinguishable"),
-            None => ("-".to_owned(), "too few seeds"),
-        };
-        vec![
-            format!("{} minus {}", plan.rows[a].label(), plan.rows[b].label()),
-            format!("{} {score}", plan.datasets[dataset]),
-            format!("{} (n={})", mean(&paired).map_or("-".to_owned(), |mean| format!("{mean:+.3}")), paired.len()),
-            range,
-            verdict.to_owned(),
-        ]
-    };
-    Typeset {
-        caption: "Mean differences over n paired seeds, with Student's 95% interval.".to_owned(),
-        columns: ["Rows", "Score", "Difference", "Interval", "Verdict"]
-            .map(|name| (String::new(), name.to_owned()))
-            .to_vec(),
-        rows: plan.compare.iter().flat_map(|&rows| plan.columns().map(move |column| row(rows, column))).collect(),
-        notes: Vec::new(),
-    }
-}
-
-fn csv(results: &Results) -> Result<String> {
-    let (plan, mut writer) = (&results.plan, csv::Writer::from_writer(Vec::new()));
-    writer.write_record([
-        "method",
-        "uses_pairs",
-        "dataset",
-        "score",
-        "value",
-        "deviation",
-        "count",
-        "source",
-        "notes",
-    ])?;
-    let (shown, notes) =
-        (|value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default(), notes(results));
-    let notes = notes.iter().filter(|note| !note.starts_with(['†', '('])).cloned().collect::<Vec<_>>().join(" ");
-    for line in lines(results) {
-        for (column, (dataset, score)) in plan.columns().enumerate() {
-            let (name, pairs, numbers, count, source, notes) = match line {
-                Line::Ours(row) => {
-                    let values = values(results, row, dataset, score);
-                    let numbers = match plan.statistic {
-                        Statistic::Mean => [mean(&values), deviation(&values)],
-                        Statistic::Median => [median(&values), None],
-                    };
-                    let row = &plan.rows[row];
-                    (
-                        row.name.as_str(),
-                        row.pairs,
-                        numbers,
-                        values.len().to_string(),
-                        "measured".to_owned(),
-                        notes.as_str(),
-                    )
-                }
-                Line::Published(source, name) => {
-                    let own = &plan.published[source];
-                    let Some(figure) = own.figure(name, &plan.datasets[dataset], column % plan.scores.len()) else {
-                        continue;
-                    };
-                    let numbers = [Some(figure.value), figure.deviation];
-                    (name, has_pairs(own, name), numbers, String::new(), format!("published: {}", own.source), "")
-                }
-            };
-            let [value, deviation] = numbers.map(shown);
-            let cells =
-                [name, &pairs.to_string(), &plan.datasets[dataset], score, &value, &deviation, &count, &source, notes];
-            writer.write_record(cells.map(as_text))?;
-        }
-    }
-    Ok(String::from_utf8(writer.into_inner()?)?)
 }

@@ -18,7 +18,7 @@ pub(crate) fn tiny(scratch: &Scratch, method: &str, data: &str) -> String {
         "flow" => "extends = 'smoke'".to_owned(),
         "flow-pmp" => {
             format!(
-                "extends = 'smoke'\n{SCHEDULE}loss = {{ contrast = 0.1, sparsity = 0.1, consistency = 1, regularisation = 0.01 }}"
+                "extends = 'smoke'\n{SCHEDULE}loss = {{ sparsity = 0.1, consistency = 1, regularisation = 0.01 }}"
             )
         }
         "encdiff" => scratch

@@ -39,7 +39,7 @@ impl Default for FlowPmpConfig {
         let loss = LossWeights::new(&[
             ("flow", 1.0),
             ("orthogonality", 0.01),
-            ("distance", 0.0),
+            ("distance", 0.05),
             ("contrast", 0.1),
             ("sparsity", 0.0),
             ("consistency", 0.0),

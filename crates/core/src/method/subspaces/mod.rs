@@ -222,7 +222,7 @@ mod tests {
         // In the first pair, the first subspace has changed, though its second token has hardly moved.
         let (firsts, seconds) = ([[0., 0., 0., 0.], [9., 9., 0., 0.]], [[9., 1., 2., 2.], [9., 9., 9., 9.]]);
         let s = upload([firsts, seconds].as_flattened().as_flattened().to_vec(), [4, 4, 1], &Device::flex());
-        let config = SubspaceConfig { tokens: Some(2), exchange: true, distance_at: 5, ..SubspaceConfig::for_tokens() };
+        let config = SubspaceConfig { tokens: Some(2), distance_at: 5, ..SubspaceConfig::for_tokens() };
         assert_eq!(download(config.exchanged(s.clone(), 4)), download(s.clone()));
         let expected = [[0., 0., 2., 2.], [9., 9., 0., 0.], [9., 1., 0., 0.], [9., 9., 9., 9.]];
         assert_eq!(download(config.exchanged(s, 5)), expected.as_flattened());

@@ -9,6 +9,7 @@ macro_rules! studies {
 /// Names and texts. A text's first line is a summary.
 pub(crate) const STUDIES: &[(&str, &str)] = studies![
     "cars3d-small",
+    "cars3d-mined",
     "rooms-small",
     "flow-table-1",
     "flow-table-2",

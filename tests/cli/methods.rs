@@ -17,9 +17,7 @@ pub(crate) fn tiny(scratch: &Scratch, method: &str, data: &str) -> String {
     let text = match method {
         "flow" => "extends = 'smoke'".to_owned(),
         "flow-pmp" => {
-            format!(
-                "extends = 'smoke'\n{SCHEDULE}loss = {{ sparsity = 0.1, consistency = 1, regularisation = 0.01 }}"
-            )
+            format!("extends = 'smoke'\n{SCHEDULE}loss = {{ sparsity = 0.1, consistency = 1, regularisation = 0.01 }}")
         }
         "encdiff" => scratch
             .ok("presets smoke")
@@ -157,4 +155,18 @@ fn pairs_come_from_a_table_or_from_labels_and_may_not_change() {
         &format!("{train} --out run --set data.pairs=others.csv --set train.steps=42"),
         &["have changed"],
     );
+}
+
+#[test]
+fn mined_pairs_owe_nothing_to_the_labels() {
+    let scratch = Scratch::with_shapes();
+    let train = tiny(&scratch, "pmp", "shapes") + " --set pairs.mined=3";
+    scratch.refuses(1, &format!("{train} --out run --set pairs.groups=x+y"), &["pairs.mined", "pairs.groups"]);
+    scratch.refuses(1, &format!("{train} --out run --set data.source=bodies"), &["pairs.mined", "meshes"]);
+    scratch.ok(&format!("{train} --out labelled"));
+    scratch.ok("evaluate labelled --metrics mig");
+    assert_eq!(scratch.json("labelled/scores.json")["protocol"]["model"]["uses_pairs"], false);
+    std::fs::remove_file(scratch.path("shapes/labels.csv")).unwrap();
+    scratch.ok(&format!("{train} --out bare"));
+    assert!(scratch.learned("labelled") == scratch.learned("bare"));
 }

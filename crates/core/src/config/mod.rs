@@ -83,9 +83,9 @@ impl Config {
         self.method.name()
     }
 
-    /// Whether the method is weakly supervised: it learns from pairs that differ in few factors.
+    /// Whether the method is weakly supervised: it is given pairs that differ in few factors. Mined pairs are not given.
     pub fn uses_pairs(&self) -> bool {
-        self.method.pairs().is_some()
+        self.method.pairs().is_some_and(|pairs| !pairs.is_mined())
     }
 
     /// Text that is the same for experiments which share a first stage. None if the method has no first stage.

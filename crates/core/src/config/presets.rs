@@ -38,6 +38,7 @@ impl Preset {
         "flow-pmp-cars3d",
         "flow-pmp-cars3d-small",
         "flow-pmp-rooms-small",
+        "flow-mined-cars3d-small",
         "encdiff-cars3d",
         "encdiff-cars3d-small",
         "encdiff-celeba",

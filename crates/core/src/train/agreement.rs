@@ -121,7 +121,7 @@ impl Case {
     }
 
     fn batch(&self, objective: &dyn Objective, device: &BurnDevice) -> Batch {
-        let size = self.size * (1 + usize::from(self.config.uses_pairs()));
+        let size = self.size * (1 + usize::from(self.config.method.pairs().is_some()));
         let (image, first_stage) = (dims(self.architecture.shape), self.architecture.first_stage.as_ref());
         let mut rng = keyed(self.config.seed(), "case", 0);
         // Each image has a brightness of its own, so that the encoder's outputs differ between them.

@@ -113,7 +113,7 @@ fn train_stages(
     let dataset = Dataset::open(config.data(), cache, observer)?;
     config.parameter_counts(dataset.name(), dataset.shape())?;
     let architecture = Architecture::new(config, dataset.shape());
-    let pairs = config.method.pairs().map(|settings| Pairs::new(&dataset, settings)).transpose()?;
+    let pairs = config.method.pairs().map(|settings| Pairs::new(&dataset, settings, observer)).transpose()?;
     if pairs.is_none() && dataset.pairs().is_some() {
         tracing::warn!("{} learns from single items, and does not use data.pairs", config.method());
     }

@@ -1,14 +1,17 @@
-//! Pairs of rows for the weakly supervised methods: from a table, or drawn so that they differ in few factors.
+//! Pairs of rows that differ in few factors: from a table, drawn by the labels, or mined from the images.
 
-use std::ops::Range;
+mod axis;
+mod mined;
 
-use ndarray::ArrayView1;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use self::axis::Axis;
 use crate::error::{Error, Result};
-use crate::{Dataset, Labels};
+use crate::{Dataset, Labels, Progress, Shape};
+
+/// The most neighbours of each kind that a row can be given.
+const MAX_MINED: usize = 256;
 
 /// The `[pairs]` table of a config: how pairs are drawn when `data.pairs` lists none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +22,15 @@ pub struct PairConfig {
     groups: Vec<String>,
     /// Whether a redrawn factor always gets another value.
     distinct: bool,
+    /// Unless 0, no labels are read: a row's partners are so many of its neighbours by outline, and so many by colours.
+    mined: usize,
+}
+
+impl PairConfig {
+    /// Whether pairs come from the images alone.
+    pub fn is_mined(&self) -> bool {
+        self.mined > 0
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,14 +50,16 @@ pub struct Pairs {
 
 enum Source {
     Listed(Vec<(usize, usize)>),
+    Mined(Vec<(u32, u32)>),
     Drawn { axes: Vec<Axis>, changes: Changes, distinct: bool },
 }
 
 impl Pairs {
-    /// The dataset's table of pairs if it has one, and otherwise pairs drawn by its labels.
-    pub fn new(dataset: &Dataset, config: &PairConfig) -> Result<Self> {
+    /// Mined pairs if the config asks for them, else the dataset's table if it has one, else pairs drawn by its labels.
+    pub fn new(dataset: &Dataset, config: &PairConfig, progress: &dyn Progress) -> Result<Self> {
         let mut hash = Sha256::new();
         let source = match (dataset.pairs(), dataset.labels()) {
+            _ if config.is_mined() => Source::mined(dataset, config, progress)?,
             (Some([]), _) => return Err(refuse("pairs", "the table lists no pair".into())),
             (Some(_), _) if config.changes != Changes::One || !config.groups.is_empty() => {
                 let problem = "the table gives the pairs, so pairs.changes and pairs.groups cannot apply. Leave out \
@@ -62,7 +76,7 @@ impl Pairs {
             }
             (None, None) => {
                 let problem = "this method learns from pairs that differ in few factors. Give a table of them, or \
-                               labels to draw them by as data.labels";
+                               labels to draw them by as data.labels, or set pairs.mined to find them in the images";
                 return Err(refuse("pairs", problem.into()));
             }
         };
@@ -85,6 +99,21 @@ fn refuse(key: &'static str, problem: String) -> Error {
 }
 
 impl Source {
+    fn mined(dataset: &Dataset, config: &PairConfig, progress: &dyn Progress) -> Result<Self> {
+        let alone = dataset.pairs().is_none() && config.changes == Changes::One && config.groups.is_empty();
+        let problem = match dataset.shape() {
+            _ if !alone => "pairs.mined cannot go with a table, pairs.changes or pairs.groups. Leave one out".into(),
+            _ if config.mined > MAX_MINED => format!("pairs.mined is past its limit of {MAX_MINED}. Lower it"),
+            Shape::Image { height, width, channels } if dataset.len() > 1 => {
+                let read = |rows: &[usize]| dataset.images(rows);
+                let images = mined::Images { count: dataset.len(), dims: [height, width, channels], read: &read };
+                return Ok(Self::Mined(mined::mine(&images, config.mined, progress)));
+            }
+            _ => "pairs.mined needs two images or more. For meshes, give a table or labels".into(),
+        };
+        Err(refuse("pairs", problem))
+    }
+
     fn drawn(labels: &Labels, config: &PairConfig) -> Result<Self> {
         let groups = groups(labels.names(), &config.groups)?;
         let axes: Vec<_> = groups.iter().filter_map(|group| Axis::new(labels, group)).collect();
@@ -102,6 +131,7 @@ impl Source {
     fn draw(&self, below: &mut dyn FnMut(usize) -> usize) -> (usize, usize) {
         let (axes, changes, distinct) = match self {
             Self::Listed(pairs) => return pairs[below(pairs.len())],
+            Self::Mined(pairs) => return <[u32; 2]>::from(pairs[below(pairs.len())]).map(|row| row as usize).into(),
             Self::Drawn { axes, changes, distinct } => (axes, *changes, *distinct),
         };
         let count = if changes == Changes::Several && below(2) == 0 { 1 + below(axes.len() - 1) } else { 1 };
@@ -127,70 +157,6 @@ fn groups(names: &[String], named: &[String]) -> Result<Vec<Vec<usize>>> {
     let mut groups = named.collect::<Result<Vec<Vec<_>>>>()?;
     groups.extend((0..names.len()).filter(|&column| free[column]).map(|column| vec![column]));
     Ok(groups)
-}
-
-/// The lines of the grid along one factor or group: sets of rows that agree in all the other factors.
-struct Axis {
-    /// The rows of every line along which the factor varies, a line after another, and in each by the factor's value.
-    rows: Vec<u32>,
-    /// Where each line starts in `rows`, and each value within a line. Both end with the length of `rows`.
-    lines: Vec<u32>,
-    values: Vec<u32>,
-    /// Where each row of the dataset is in `rows`.
-    places: Vec<u32>,
-}
-
-impl Axis {
-    const NOWHERE: u32 = u32::MAX;
-
-    /// None if no two rows differ in these columns alone.
-    fn new(labels: &Labels, group: &[usize]) -> Option<Self> {
-        let values = labels.values();
-        let keys = |row| (key(values.row(row), group, false), key(values.row(row), group, true), row as u32);
-        let mut keys: Vec<_> = (0..values.nrows()).into_par_iter().map(keys).collect();
-        keys.par_sort_unstable();
-        let places = vec![Self::NOWHERE; keys.len()];
-        let mut axis = Self { rows: Vec::new(), lines: vec![0], values: vec![0], places };
-        for line in keys.chunk_by(|a, b| a.0 == b.0).filter(|line| line[0].1 != line[line.len() - 1].1) {
-            for value in line.chunk_by(|a, b| a.1 == b.1) {
-                for &(.., row) in value {
-                    axis.places[row as usize] = axis.rows.len() as u32;
-                    axis.rows.push(row);
-                }
-                axis.values.push(axis.rows.len() as u32);
-            }
-            axis.lines.push(axis.rows.len() as u32);
-        }
-        (!axis.rows.is_empty()).then_some(axis)
-    }
-
-    /// A row on the line of `row`, or `row` itself if it is on none.
-    fn redraw(&self, row: usize, distinct: bool, below: &mut dyn FnMut(usize) -> usize) -> usize {
-        let place = self.places[row];
-        if place == Self::NOWHERE {
-            return row;
-        }
-        let around = |starts: &[u32]| -> Range<usize> {
-            let next = starts.partition_point(|&start| start <= place);
-            starts[next - 1] as usize..starts[next] as usize
-        };
-        let (line, barred) = (around(&self.lines), if distinct { around(&self.values) } else { 0..0 });
-        let place = line.start + below(line.len() - barred.len());
-        self.rows[if place < barred.start { place } else { place + barred.len() }] as usize
-    }
-}
-
-/// A hash of the values inside a group of columns, or outside it. It is written out because the order of the rows,
-/// and so every batch, follows from it.
-fn key(row: ArrayView1<f64>, group: &[usize], inside: bool) -> u64 {
-    let values = row.iter().enumerate().filter(|(column, _)| group.contains(column) == inside);
-    values.fold(0, |hash, (_, value)| {
-        // Adding zero makes -0 and 0 one value. The rest is SplitMix64's mixing.
-        let hash = (hash ^ (value + 0.0).to_bits()).wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let hash = (hash ^ (hash >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let hash = (hash ^ (hash >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        hash ^ (hash >> 31)
-    })
 }
 
 #[cfg(test)]

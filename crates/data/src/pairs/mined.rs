@@ -1,0 +1,123 @@
+//! Pairs found in the images themselves: those with a like outline, and those with like colours.
+//!
+//! Features are whole numbers whose products sum exactly in `f32`, so every machine finds the same pairs.
+
+use ndarray::{Array2, ArrayView2, Axis};
+use rayon::prelude::*;
+
+use crate::Progress;
+
+/// Rows that are compared with each other. A larger dataset is dealt into several pools, so time grows with the rows.
+const POOL: usize = 20_000;
+const ROWS_AT_ONCE: usize = 256;
+/// Cells along each side of an outline.
+const CELLS: usize = 16;
+/// The grey levels from the background at which a pixel counts as wholly foreground.
+const SOLID: u8 = 32;
+const COLOUR_BINS: usize = 512;
+/// The largest value of a feature.
+const TOP: f32 = 127.0;
+
+/// The images to mine: `count` of them, each `[height, width, channels]`.
+pub(super) struct Images<'a> {
+    pub(super) count: usize,
+    pub(super) dims: [usize; 3],
+    pub(super) read: &'a (dyn Fn(&[usize]) -> Vec<u8> + Sync),
+}
+
+/// Each row with its `neighbours` nearest by outline, and as many by colours.
+pub(super) fn mine(images: &Images, neighbours: usize, progress: &dyn Progress) -> Vec<(u32, u32)> {
+    let background = background(images);
+    let mut rows: Vec<usize> = (0..images.count).collect();
+    // Multiplying by the golden ratio scatters the rows, so that a pool is no slice of a grid.
+    rows.sort_by_key(|&row| (row as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    let mut pairs = Vec::new();
+    let size = images.count.div_ceil(images.count.div_ceil(POOL));
+    for (index, pool) in rows.chunks(size).enumerate() {
+        progress.update("mining pairs", (index * size) as u64, Some(images.count as u64));
+        let features: Vec<_> =
+            pool.par_iter().map(|&row| features(&(images.read)(&[row]), images.dims, &background)).collect();
+        for kind in 0..2 {
+            let matrix =
+                Array2::from_shape_fn([pool.len(), features[0][kind].len()], |(row, at)| features[row][kind][at]);
+            pairs.extend(nearest(matrix.view(), neighbours).into_iter().map(|(a, b)| (pool[a] as u32, pool[b] as u32)));
+        }
+    }
+    pairs
+}
+
+/// The median of each channel, over rows from all through the dataset.
+fn background(images: &Images) -> Vec<u8> {
+    let rows: Vec<usize> = (0..images.count).step_by(images.count.div_ceil(64)).collect();
+    let (pixels, channels) = ((images.read)(&rows), images.dims[2]);
+    let median = |channel: usize| {
+        let mut values: Vec<u8> = pixels.iter().skip(channel).step_by(channels).copied().collect();
+        let middle = values.len() / 2;
+        *values.select_nth_unstable(middle).1
+    };
+    (0..channels).map(median).collect()
+}
+
+/// The share of each cell that is foreground, and the root of the foreground's share in each bin of colours.
+fn features(image: &[u8], [height, width, channels]: [usize; 3], background: &[u8]) -> [Vec<f32>; 2] {
+    let (mut cells, mut colours) = (vec![[0.0f32; 2]; CELLS * CELLS], vec![0.0f32; COLOUR_BINS]);
+    let levels = if channels == 1 { 64 } else { 8 };
+    for (index, pixel) in image.chunks(channels).enumerate() {
+        let apart = pixel.iter().zip(background).map(|(value, &plain)| value.abs_diff(plain)).max().unwrap_or(0);
+        let share = f32::from(apart.min(SOLID)) / f32::from(SOLID);
+        let [sum, count] = &mut cells[index / width * CELLS / height * CELLS + index % width * CELLS / width];
+        (*sum, *count) = (*sum + share, *count + 1.0);
+        colours[pixel.iter().fold(0, |bin, &value| bin * levels + usize::from(value) * levels / 256)] += share;
+    }
+    let total = colours.iter().sum::<f32>().max(f32::MIN_POSITIVE);
+    [
+        cells.into_iter().map(|[sum, count]| (TOP * sum / count.max(1.0)).round()).collect(),
+        colours.into_iter().map(|sum| (TOP * (sum / total).sqrt()).round()).collect(),
+    ]
+}
+
+/// Each row with the `count` others that are nearest to it. Of equals, the first wins.
+fn nearest(features: ArrayView2<f32>, count: usize) -> Vec<(usize, usize)> {
+    let norms: Vec<f32> = features.outer_iter().map(|row| row.dot(&row)).collect();
+    let count = count.min(norms.len() - 1);
+    let blocks: Vec<_> = features.axis_chunks_iter(Axis(0), ROWS_AT_ONCE).enumerate().collect();
+    let of_block = |(block, rows): (usize, ArrayView2<f32>)| {
+        let mut pairs = Vec::new();
+        for (products, row) in rows.dot(&features.t()).outer_iter().zip(block * ROWS_AT_ONCE..) {
+            let distances = norms.iter().zip(products).map(|(norm, product)| (norm - 2.0 * product) as i32);
+            let mut others: Vec<(i32, usize)> = distances.zip(0..).collect();
+            others[row].0 = i32::MAX;
+            let found = others.select_nth_unstable(count).0;
+            found.sort_unstable();
+            pairs.extend(found.iter().map(|&(_, other)| (row, other)));
+        }
+        pairs
+    };
+    blocks.into_par_iter().flat_map_iter(of_block).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Quiet;
+
+    impl Progress for Quiet {
+        fn update(&self, _: &str, _: u64, _: Option<u64>) {}
+    }
+
+    #[test]
+    fn neighbours_share_the_place_or_the_colour() {
+        // A red or a blue dot on white, in one of two corners. The row is `2 x place + colour`.
+        let draw = |&row: &usize| {
+            let dot = [[200, 0, 0], [0, 0, 200]][row % 2];
+            (0..16).flat_map(move |pixel| if pixel == row / 2 * 15 { dot } else { [255; 3] })
+        };
+        let read = |rows: &[usize]| rows.iter().flat_map(draw).collect();
+        let images = Images { count: 4, dims: [4, 4, 3], read: &read };
+        let mut pairs = mine(&images, 1, &Quiet);
+        pairs.chunks_mut(4).for_each(<[_]>::sort_unstable);
+        assert_eq!(pairs, [(0, 1), (1, 0), (2, 3), (3, 2), (0, 2), (1, 3), (2, 0), (3, 1)]);
+        assert_eq!(mine(&images, 9, &Quiet).len(), 2 * 4 * 3);
+    }
+}

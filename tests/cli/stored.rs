@@ -1,13 +1,20 @@
-//! Run folders that earlier releases wrote still open. `tests/fixtures/README.md` says how they were made.
+//! Run and study folders that earlier releases wrote still open. `tests/fixtures/README.md` says how they were made.
 
 use std::path::Path;
 
+use factorflow_data::Mesh;
+
 use crate::scratch::{Scratch, largest_difference};
+
+fn with_format_1() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.copy_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), ".");
+    scratch
+}
 
 #[test]
 fn a_run_of_format_1_generates_what_it_did_and_resumes() {
-    let scratch = Scratch::new();
-    scratch.copy_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), ".");
+    let scratch = with_format_1();
     scratch.ok("swap run --source 1234 --target 456789 --units 0 --device cpu --out now");
     // Another processor may round differently.
     assert!(largest_difference(&scratch.pixels("now/000000.png"), &scratch.pixels("swap.png")) <= 1);
@@ -18,4 +25,16 @@ fn a_run_of_format_1_generates_what_it_did_and_resumes() {
     let after = scratch.lines("run/log.jsonl");
     assert_eq!(after[..after.len() - 1], before);
     assert_eq!(scratch.list("run/checkpoints"), ["step-00000300", "step-00000301"]);
+}
+
+#[test]
+fn a_study_of_format_1_is_still_done_and_its_mesh_run_generates_what_it_did() {
+    let scratch = with_format_1();
+    let printed = scratch.ok("study study");
+    assert!(printed.log.contains("1 done") && printed.out.contains("0.037 (n=1)"), "{}", printed.out);
+
+    scratch.ok("swap study/runs/pmp-bodies-seed0 --source 12 --target 3456 --units 0 --device cpu --out now");
+    let [now, then] = ["now/000000.ply", "swap.ply"].map(|name| Mesh::read(scratch.path(name)).unwrap());
+    assert_eq!(now.faces, then.faces);
+    assert!(now.vertices.iter().zip(&then.vertices).all(|(a, b)| (a - b).abs() < 1e-4));
 }

@@ -17,15 +17,15 @@ pub(super) fn differences(results: &Results) -> Typeset {
             results.cell(a, dataset, score).into_iter().filter_map(|(seed, value)| Some(value - others.get(&seed)?));
         let paired: Vec<f64> = paired.collect();
         let (range, verdict) = match interval(&paired) {
-            Some([low, high]) if low > 0.0 => (format!("{low:+.3} to {high:+.3}"), "higher"),
-            Some([low, high]) if high < 0.0 => (format!("{low:+.3} to {high:+.3}"), "lower"),
-            Some([low, high]) => (format!("{low:+.3} to {high:+.3}"), "not distinguishable"),
+            Some([low, high]) if low > 0.0 => (format!("{} to {}", signed(low), signed(high)), "higher"),
+            Some([low, high]) if high < 0.0 => (format!("{} to {}", signed(low), signed(high)), "lower"),
+            Some([low, high]) => (format!("{} to {}", signed(low), signed(high)), "not distinguishable"),
             None => ("-".to_owned(), "too few seeds"),
         };
         vec![
             format!("{} minus {}", plan.rows[a].label(), plan.rows[b].label()),
             format!("{} {score}", plan.datasets[dataset]),
-            format!("{} (n={})", mean(&paired).map_or("-".to_owned(), |mean| format!("{mean:+.3}")), paired.len()),
+            format!("{} (n={})", mean(&paired).map_or("-".to_owned(), signed), paired.len()),
             range,
             verdict.to_owned(),
         ]
@@ -38,4 +38,9 @@ pub(super) fn differences(results: &Results) -> Typeset {
         rows: plan.compare.iter().flat_map(|&rows| plan.columns().map(move |column| row(rows, column))).collect(),
         notes: Vec::new(),
     }
+}
+
+/// Three decimals, unless those would show nothing.
+fn signed(value: f64) -> String {
+    if value != 0.0 && value.abs() < 0.001 { format!("{value:+.1e}") } else { format!("{value:+.3}") }
 }

@@ -136,7 +136,7 @@ fn notes(results: &Results) -> Vec<String> {
     for (run, outcome) in plan.runs.iter().zip(&results.outcomes) {
         match outcome {
             Outcome::Scored(scored) => {
-                remarks.extend(scored.notes.iter().map(|note| format!("{}.", note.trim_end_matches('.'))));
+                remarks.extend(scored.notes.iter().map(|note| format!("Note: {}.", note.trim_end_matches('.'))));
                 let (used, column) = (&scored.protocol["dataset"]["name"], &plan.datasets[run.dataset]);
                 let other = used.as_str().filter(|used| !used.starts_with(column.as_str()));
                 remarks.extend(other.map(|used| format!("Our figures under {column} are from {used}.")));

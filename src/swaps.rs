@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use factorflow_core::{Model, Sampler, score::Matches};
-use factorflow_data::Items;
+use factorflow_data::{Items, whole_number};
 use factorflow_report::{Picture, Sheet};
 use ndarray::Axis;
 
@@ -35,8 +35,7 @@ impl Group {
             return Ok(Self { units: (0..model.units()).collect(), factor: None, label: "all units".to_owned() });
         }
         let unit = |part: &str| {
-            // pandas writes a column of whole numbers with gaps in it as 3.0.
-            let unit = part.strip_suffix(".0").unwrap_or(part).parse().ok().filter(|&unit| unit < model.units());
+            let unit = whole_number(part).filter(|&unit| unit < model.units());
             unit.ok_or_else(|| anyhow!("there is no unit `{part}`: the model has units 0 to {}", model.units() - 1))
         };
         let parts = text.split(['+', ',', ';', '|', ' ', '[', ']']).filter(|part| !part.is_empty());

@@ -45,4 +45,4 @@ pub use mesh::{Mesh, MeshError};
 pub use pairs::{PairConfig, Pairs};
 pub use progress::Progress;
 pub use shape::Shape;
-pub use table::{Row, Table, TableError};
+pub use table::{Row, Table, TableError, number::whole_number};

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::whole_number;
+
 /// The rows of a dataset, by number and by every way that people write a file's name.
 pub(crate) struct Index<'a> {
     pub(super) rows: usize,
@@ -36,9 +38,7 @@ impl<'a> Index<'a> {
     }
 
     pub(super) fn by_number(&self, cell: &str) -> Match {
-        // pandas writes whole numbers as `3.0` once a column has held a gap.
-        let number = cell.strip_suffix(".0").unwrap_or(cell).parse().ok();
-        number.filter(|&row| row < self.rows).map_or(Match::Nothing, Match::Row)
+        whole_number(cell).filter(|&row| row < self.rows).map_or(Match::Nothing, Match::Row)
     }
 
     /// A path may start further up than the folder does, so its leading parts are dropped one by one.

@@ -35,11 +35,10 @@ pub(super) fn mine(images: &Images, neighbours: usize, progress: &dyn Progress) 
     let size = images.count.div_ceil(images.count.div_ceil(POOL));
     for (index, pool) in rows.chunks(size).enumerate() {
         progress.update("mining pairs", (index * size) as u64, Some(images.count as u64));
-        let features: Vec<_> =
-            pool.par_iter().map(|&row| features(&(images.read)(&[row]), images.dims, &background)).collect();
-        for kind in 0..2 {
-            let matrix =
-                Array2::from_shape_fn([pool.len(), features[0][kind].len()], |(row, at)| features[row][kind][at]);
+        let of_row = |&row: &usize| features(&(images.read)(&[row]), images.dims, &background);
+        let (outlines, colours): (Vec<_>, Vec<_>) = pool.par_iter().map(of_row).unzip();
+        for rows in [outlines, colours] {
+            let matrix = Array2::from_shape_fn([pool.len(), rows[0].len()], |(row, at)| rows[row][at]);
             pairs.extend(nearest(matrix.view(), neighbours).into_iter().map(|(a, b)| (pool[a] as u32, pool[b] as u32)));
         }
     }
@@ -59,7 +58,7 @@ fn background(images: &Images) -> Vec<u8> {
 }
 
 /// The share of each cell that is foreground, and the root of the foreground's share in each bin of colours.
-fn features(image: &[u8], [height, width, channels]: [usize; 3], background: &[u8]) -> [Vec<f32>; 2] {
+fn features(image: &[u8], [height, width, channels]: [usize; 3], background: &[u8]) -> (Vec<f32>, Vec<f32>) {
     let (mut cells, mut colours) = (vec![[0.0f32; 2]; CELLS * CELLS], vec![0.0f32; COLOUR_BINS]);
     let levels = if channels == 1 { 64 } else { 8 };
     for (index, pixel) in image.chunks(channels).enumerate() {
@@ -70,10 +69,10 @@ fn features(image: &[u8], [height, width, channels]: [usize; 3], background: &[u
         colours[pixel.iter().fold(0, |bin, &value| bin * levels + usize::from(value) * levels / 256)] += share;
     }
     let total = colours.iter().sum::<f32>().max(f32::MIN_POSITIVE);
-    [
+    (
         cells.into_iter().map(|[sum, count]| (TOP * sum / count.max(1.0)).round()).collect(),
         colours.into_iter().map(|sum| (TOP * (sum / total).sqrt()).round()).collect(),
-    ]
+    )
 }
 
 /// Each row with the `count` others that are nearest to it. Of equals, the first wins.

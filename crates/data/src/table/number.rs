@@ -79,3 +79,17 @@ fn read(text: &str, decimal: char, thousands: char) -> Option<f64> {
     }
     plain.parse().ok()
 }
+
+/// A row or unit number as programs write it: `3`, pandas' `3.0`, or NumPy's `3.000e+00`. `3.000` may be thousands, and is
+/// none.
+///
+/// ```
+/// let read = ["12", "12.0", "1.200000e+01", "12.000", "1.25e+01", "-1e+00"].map(factorflow_data::whole_number);
+/// assert_eq!(read, [Some(12), Some(12), Some(12), None, None, None]);
+/// ```
+pub fn whole_number(text: &str) -> Option<usize> {
+    if !text.contains("e+") && !text.contains("E+") {
+        return text.strip_suffix(".0").unwrap_or(text).parse().ok();
+    }
+    text.parse().ok().filter(|value: &f64| *value >= 0.0 && value.fract() == 0.0).map(|value| value as usize)
+}

@@ -8,8 +8,6 @@ use crate::{AdamW, Slot, parallel, plain};
 
 /// The most values in one task.
 const CHUNK: usize = 16 * 1024;
-/// Moments below this become zero. Those of unused weights would decay into subnormal numbers, which are slow.
-const NEGLIGIBLE: f32 = 1e-36;
 
 /// The sum of the squares of all elements, as `[1]`. It carries no gradient.
 ///
@@ -87,15 +85,15 @@ pub fn adamw(slots: Vec<Slot>, gradients: Vec<Tensor<1>>, gradient_scale: Tensor
 fn update<V: Vector>(state: &mut [&mut [f32]], gradient: &[f32], settings: &AdamW, factors: [f32; 3]) {
     let [weights, firsts, seconds, averages @ ..] = state else { unreachable!("a slot has a weight and two moments") };
     let (&AdamW { beta1, beta2, eps, ema_decay, .. }, [scale, step_size, root_correction]) = (settings, factors);
-    let (shrinkage, negligible) = (V::splat(settings.shrinkage()), V::splat(NEGLIGIBLE));
+    let shrinkage = V::splat(settings.shrinkage());
     for i in offsets::<V>(gradient.len()) {
         let g = V::load(&gradient[i..]) * V::splat(scale);
         let first = V::load(&firsts[i..]).mul_add(V::splat(beta1), g * V::splat(1.0 - beta1));
         let second = V::load(&seconds[i..]).mul_add(V::splat(beta2), g * g * V::splat(1.0 - beta2));
         let root = second.sqrt().mul_add(V::splat(root_correction), V::splat(eps));
         let weight = V::load(&weights[i..]) * shrinkage - first * V::splat(step_size) / root;
-        first.abs().if_below(negligible, V::zero(), first).store(&mut firsts[i..]);
-        second.if_below(negligible, V::zero(), second).store(&mut seconds[i..]);
+        first.store(&mut firsts[i..]);
+        second.store(&mut seconds[i..]);
         weight.store(&mut weights[i..]);
         if let [averages] = averages {
             let average = V::load(&averages[i..]);

@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
 
+use crate::simd::subnormal::flushed;
+
 /// Work below this cost is not worth a task of its own.
 const TASK_COST: usize = 16_000;
 const TASKS_PER_THREAD: usize = 4;
@@ -45,7 +47,7 @@ impl Job {
             {
                 // SAFETY: this index is unfinished, so `run` has not returned and still borrows the closure.
                 let task = unsafe { &*self.task };
-                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| task(index))) {
+                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| flushed(|| task(index)))) {
                     *self.panic.lock().expect(NOT_POISONED) = Some(panic);
                 }
                 self.unfinished.fetch_sub(1, SeqCst);
@@ -100,7 +102,7 @@ pub(crate) fn run(count: usize, task: &Task) {
     thread_local!(static BOARD: Arc<Board> = Arc::default());
     let seats = rayon::current_num_threads().min(count);
     if seats <= 1 {
-        return (0..count).for_each(task);
+        return flushed(|| (0..count).for_each(task));
     }
     let job = Arc::new(Job {
         // SAFETY: only the lifetime changes, and this function waits until every call of the closure has ended.

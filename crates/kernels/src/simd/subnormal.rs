@@ -74,7 +74,7 @@ mod tests {
             pool.install(|| {
                 parallel::run(1000, &|_| assert_eq!(tiny().to_bits(), 0));
                 let small = Tensor::<2>::full([64, 64], 1e-20, &Device::flex());
-                assert_eq!(linear(small.clone(), small, None).max().into_scalar::<f32>().to_bits(), 0);
+                assert_eq!(linear(small.clone(), small, None, None).max().into_scalar::<f32>().to_bits(), 0);
             });
             assert_eq!(pool.broadcast(|_| tiny().is_subnormal()), vec![true; threads]);
         }

@@ -4,6 +4,9 @@ use factorflow_data::read_codes;
 
 use crate::scratch::{Scratch, wait_until};
 
+pub(crate) const METHODS: [&str; 8] =
+    ["flow", "flow-pmp", "encdiff", "pmp", "beta-vae", "beta-tcvae", "factor-vae", "ada-gvae"];
+
 const BACKBONE: &str = "
 data.size = 16
 model = { units = 4, encoder = { widths = [8, 8], hidden = [16] }, decoder = { hidden = [16], widths = [8, 8] } }

@@ -2,9 +2,13 @@
 
 use std::path::Path;
 
-use factorflow_data::Mesh;
+use factorflow_data::{Mesh, read_codes};
+use serde_json::Value;
 
-use crate::scratch::{Scratch, largest_difference};
+use crate::{
+    methods::METHODS,
+    scratch::{Scratch, largest_difference},
+};
 
 fn with_format_1() -> Scratch {
     let scratch = Scratch::new();
@@ -37,4 +41,29 @@ fn a_study_of_format_1_is_still_done_and_its_mesh_run_generates_what_it_did() {
     let [now, then] = ["now/000000.ply", "swap.ply"].map(|name| Mesh::read(scratch.path(name)).unwrap());
     assert_eq!(now.faces, then.faces);
     assert!(now.vertices.iter().zip(&then.vertices).all(|(a, b)| (a - b).abs() < 1e-4));
+}
+
+#[test]
+fn a_run_of_each_method_in_format_1_encodes_generates_and_trains_as_it_did() {
+    let scratch = with_format_1();
+    let near = |now: f64, then: f64| (now - then).abs() <= 1e-3 * (then.abs() + 0.01);
+    for method in METHODS {
+        let folder = format!("methods/{method}");
+        scratch.ok(&format!("encode {folder}/run --data methods/pictures --device cpu --out {folder}/now.npy"));
+        let [now, then] =
+            ["now", "codes"].map(|name| read_codes(scratch.path(&format!("{folder}/{name}.npy"))).unwrap().values);
+        assert!(now.dim() == then.dim() && now.iter().zip(&then).all(|(&a, &b)| near(a.into(), b.into())), "{method}");
+
+        scratch
+            .ok(&format!("swap {folder}/run --source 1234 --target 456789 --units 0 --device cpu --out {folder}/now"));
+        let [now, then] = ["now/000000", "swap"].map(|name| scratch.pixels(&format!("{folder}/{name}.png")));
+        assert!(largest_difference(&now, &then) <= 1, "{method}");
+
+        scratch.ok(&format!("train {folder}/run/config.toml --out {folder}/run --device cpu --set train.steps=63"));
+        let [now, then] = ["run/log", "resumed"].map(|name| {
+            let loss = |line: &String| serde_json::from_str::<Value>(line).unwrap()["loss"].as_f64().unwrap();
+            scratch.lines(&format!("{folder}/{name}.jsonl")).iter().map(loss).collect::<Vec<_>>()
+        });
+        assert!(now.len() == 3 && now.iter().zip(&then).all(|(&a, &b)| near(a, b)), "{method}: {now:?} for {then:?}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use burn::tensor::{Int, Tensor, TensorData};
 
-use crate::bridge::Array;
+use crate::bridge::{Array, on_gpu};
 use crate::memory::unwritten;
 use crate::simd::{Vector, dispatch};
 use crate::{parallel, plain};
@@ -19,6 +19,7 @@ const VECTORS: usize = 4;
 pub fn nearest_code(z: Tensor<2>, codebook: Tensor<2>) -> Tensor<1, Int> {
     let ([n, d], [count, width]) = (z.dims(), codebook.dims());
     assert_eq!(d, width, "nearest_code: the points and the codes must have the same width");
+    on_gpu!(nearest_code(&z, &codebook));
     let (Some(points), Some(codes), ..=MAX_CODES) = (Array::of(&z), Array::of(&codebook), count) else {
         return plain::nearest_code(z, codebook);
     };

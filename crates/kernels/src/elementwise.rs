@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use crate::bridge::{Call, operand};
+use crate::bridge::{Call, on_gpu, operand};
 use crate::memory::unwritten;
 use crate::simd::{Vector, dispatch, math, offsets};
 use crate::{Activation, mask, parallel, plain};
@@ -12,6 +12,7 @@ pub fn activate<const D: usize>(x: Tensor<D>, activation: Activation) -> Tensor<
     if activation == Activation::Identity {
         return x;
     }
+    on_gpu!(activate(&x, activation));
     let Some((call, [values], [])) = Call::open([operand(&x)], []) else { return plain::activate(x, activation) };
     let y = activated(&values, None, activation);
     call.finish(x.dims(), y, move |dy, _| vec![Some(activated(&values, Some(&dy), activation).into())])
@@ -42,6 +43,7 @@ pub fn geglu<const D: usize>(x: Tensor<D>) -> Tensor<D> {
     let mut dims = x.dims();
     assert!(dims[D - 1].is_multiple_of(2), "geglu: the last axis must have an even length");
     dims[D - 1] /= 2;
+    on_gpu!(geglu(&x, dims));
     let c = dims[D - 1];
     let Some((call, [x], [])) = Call::open([operand(&x)], []) else { return plain::geglu(x) };
     call.finish(dims, gated(&x, c), move |dy, _| vec![Some(gate_gradient(&x, &dy, c).into())])

@@ -1,8 +1,8 @@
 //! Tuned tensor operations of factorflow, as Burn backend extensions.
 //!
 //! Each function takes and returns ordinary tensors and is differentiable unless it says otherwise. For `f32` on the
-//! CPU it runs a vector kernel with a hand-written backward pass; on other devices and precisions it runs its namesake
-//! in [`plain`]. Images are channels-last: `[batch, height, width, channels]`.
+//! CPU it runs a vector kernel with a hand-written backward pass, and on a GPU most run a CubeCL kernel. Otherwise it
+//! runs its namesake in [`plain`]. Images are channels-last: `[batch, height, width, channels]`.
 //!
 //! On the CPU, results are the same to the bit from run to run and for any number of Rayon threads, and a sample's
 //! result does not depend on the rest of its batch (except in [`batch_norm`]). Rounding does depend on the instruction
@@ -21,9 +21,13 @@
 
 mod attention;
 mod bridge;
+mod builtin;
 mod codebook;
 mod conv;
 mod elementwise;
+#[cfg(feature = "gpu")]
+#[doc(hidden)]
+pub mod gpu;
 mod loss;
 mod mask;
 mod matrix;
@@ -38,6 +42,7 @@ mod reduce;
 mod settings;
 mod simd;
 mod spatial;
+mod tape;
 mod unit_linear;
 
 pub use attention::{attention, routed_overlap};
@@ -52,3 +57,10 @@ pub use pool::max_pool;
 pub use settings::{Activation, AdamW, Likelihood, Slot, Window};
 pub use spatial::{concat_channels, depth_to_space, downsample, upsample};
 pub use unit_linear::unit_linear;
+// Like `gpu`, these serve the rest of factorflow, and may change.
+#[doc(hidden)]
+pub use {
+    builtin::{matmul, select_rows},
+    norm::group_norm_dropped,
+    settings::Dropout,
+};

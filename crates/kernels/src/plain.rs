@@ -1,6 +1,6 @@
 //! Every operation written in ordinary tensor operations.
 //!
-//! These serve the devices and precisions that have no tuned kernel, and are the reference in tests. Results have the
+//! These serve where there is no tuned kernel or it is turned off, and are the reference in tests. Results have the
 //! precision of the first argument; statistics and softmax are computed in `f32`. Nothing is read back to the host.
 
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
@@ -148,14 +148,22 @@ pub fn layer_norm<const D: usize>(x: Tensor<D>, gamma: Tensor<1>, beta: Tensor<1
 
 /// See [`crate::attention`].
 pub fn attention(q: Tensor<3>, k: Tensor<3>, v: Tensor<3>, heads: usize) -> Tensor<3> {
+    attention_by(Tensor::matmul, q, k, v, heads)
+}
+
+/// A product of batches of matrices.
+type Multiply = fn(Tensor<3>, Tensor<3>) -> Tensor<3>;
+
+pub(crate) fn attention_by(multiply: Multiply, q: Tensor<3>, k: Tensor<3>, v: Tensor<3>, heads: usize) -> Tensor<3> {
     let (dtype, [b, n, c]) = (q.dtype(), q.dims());
     let width = c / heads;
     let split = |x: Tensor<3>| {
         let rows = x.dims()[1];
-        x.cast(dtype).reshape([b, rows, heads, width]).swap_dims(1, 2)
+        x.cast(dtype).reshape([b, rows, heads, width]).swap_dims(1, 2).reshape([b * heads, rows, width])
     };
-    let logits = single(split(q).matmul(split(k).transpose())) / (width as f32).sqrt();
-    activation::softmax(logits, 3).cast(dtype).matmul(split(v)).swap_dims(1, 2).reshape([b, n, c])
+    let logits = single(multiply(split(q), split(k).transpose())) / (width as f32).sqrt();
+    let mixed = multiply(activation::softmax(logits, 2).cast(dtype), split(v));
+    mixed.reshape([b, heads, n, width]).swap_dims(1, 2).reshape([b, n, c])
 }
 
 /// See [`crate::geglu`].
@@ -208,9 +216,13 @@ pub fn dropout(x: Tensor<4>, probability: f32, keys: &[u32]) -> Tensor<4> {
 
 /// See [`crate::routed_overlap`]. The result is in `f32`, since it is part of a loss.
 pub fn routed_overlap(q: Tensor<3>, k: Tensor<3>, w: Tensor<2>) -> Tensor<3> {
+    routed_overlap_by(Tensor::matmul, q, k, w)
+}
+
+pub(crate) fn routed_overlap_by(multiply: Multiply, q: Tensor<3>, k: Tensor<3>, w: Tensor<2>) -> Tensor<3> {
     let (dtype, width) = (q.dtype(), q.dims()[2]);
-    let routing = activation::softmax(single(q.matmul(k.cast(dtype).transpose())) / (width as f32).sqrt(), 2);
-    (routing.clone() * single(w).unsqueeze_dim(2)).transpose().matmul(routing)
+    let routing = activation::softmax(single(multiply(q, k.cast(dtype).transpose())) / (width as f32).sqrt(), 2);
+    multiply((routing.clone() * single(w).unsqueeze_dim(2)).transpose(), routing)
 }
 
 /// See [`crate::nearest_code`].

@@ -1,9 +1,9 @@
 //! The plain values that the operations take beside their tensors.
 
-use burn::tensor::Tensor;
+use burn::tensor::{Int, Tensor};
 
 /// A function applied to each element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activation {
     /// `x`
@@ -37,6 +37,17 @@ pub struct Window {
     pub before: usize,
     /// Zero padding at the bottom and on the right.
     pub after: usize,
+}
+
+/// The masks of [`crate::dropout`], with their keys on the device.
+#[derive(Clone, Debug)]
+pub struct Dropout {
+    /// The share of the elements that are dropped.
+    pub probability: f32,
+    /// The bits of each sample's key.
+    pub keys: Tensor<1, Int>,
+    /// It is mixed into every key, by exclusive or.
+    pub salt: u32,
 }
 
 /// The settings of one AdamW update.

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use crate::bridge::{Call, operand};
+use crate::bridge::{Call, on_gpu, operand};
 use crate::matrix::{View, ViewMut, copy};
 use crate::memory::unwritten;
 use crate::simd::{Vector, dispatch, offsets};
@@ -15,6 +15,7 @@ use crate::{parallel, plain};
 pub fn downsample(x: Tensor<4>) -> Tensor<4> {
     let [b, h, w, c] = x.dims();
     assert!(h.is_multiple_of(2) && w.is_multiple_of(2), "downsample: the height and the width must be even");
+    on_gpu!(downsample(&x));
     let Some((call, [x], [])) = Call::open([operand(&x)], []) else { return plain::downsample(x) };
     let y = pooled(&x, w / 2, c, 0.25);
     call.finish([b, h / 2, w / 2, c], y, move |dy, _| vec![Some(repeated(&dy, w / 2, c, 0.25).into())])
@@ -23,6 +24,7 @@ pub fn downsample(x: Tensor<4>) -> Tensor<4> {
 /// Each pixel repeated as a square of 2 by 2, from `[b, h, w, c]` to `[b, 2h, 2w, c]`.
 pub fn upsample(x: Tensor<4>) -> Tensor<4> {
     let [b, h, w, c] = x.dims();
+    on_gpu!(upsample(&x));
     let Some((call, [x], [])) = Call::open([operand(&x)], []) else { return plain::upsample(x) };
     call.finish([b, 2 * h, 2 * w, c], repeated(&x, w, c, 1.0), move |dy, _| vec![Some(pooled(&dy, w, c, 1.0).into())])
 }
@@ -119,6 +121,7 @@ fn swapped(x: &[f32], outer: usize, inner: usize, run: usize) -> Vec<f32> {
 pub fn concat_channels(a: Tensor<4>, b: Tensor<4>) -> Tensor<4> {
     let ([batch, h, w, first], [others @ .., second]) = (a.dims(), b.dims());
     assert_eq!([batch, h, w], others, "concat_channels: the images must have the same size");
+    on_gpu!(concat_channels(&a, &b));
     let Some((call, [a, b], [])) = Call::open([operand(&a), operand(&b)], []) else {
         return plain::concat_channels(a, b);
     };

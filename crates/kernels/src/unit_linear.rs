@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use crate::bridge::{Array, Call, operand};
+use crate::bridge::{Array, Call, on_gpu, operand};
 use crate::matrix::{Onto, View, ViewMut, multiply};
 use crate::memory::{Shared, unwritten};
 use crate::reduce::sum_rows;
@@ -21,6 +21,7 @@ pub fn unit_linear(x: Tensor<3>, weight: Tensor<3>, bias: Tensor<2>) -> Tensor<3
         ([units, i, o], [units, o]),
         "unit_linear: the weights do not fit the input"
     );
+    on_gpu!(unit_linear(&x, &weight, &bias));
     let Some((call, [x, weight, bias], [])) = Call::open([operand(&x), operand(&weight), operand(&bias)], []) else {
         return plain::unit_linear(x, weight, bias);
     };

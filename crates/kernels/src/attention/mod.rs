@@ -5,7 +5,7 @@ mod panel;
 
 use burn::tensor::Tensor;
 
-use crate::bridge::{Array, Call, operand};
+use crate::bridge::{Array, Call, on_gpu, operand};
 use crate::matrix::{View, ViewMut, copy};
 use crate::memory::{Scratch, Shared, unwritten};
 use crate::{parallel, plain};
@@ -22,6 +22,7 @@ pub fn attention(q: Tensor<3>, k: Tensor<3>, v: Tensor<3>, heads: usize) -> Tens
     let ([b, n, c], [_, m, _]) = (q.dims(), k.dims());
     assert!(heads > 0 && c.is_multiple_of(heads), "attention: the heads must divide the channels");
     assert_eq!([k.dims(), v.dims()], [[b, m, c]; 2], "attention: the keys and values do not fit the queries");
+    on_gpu!(attention(&q, &k, &v, heads));
     let Some((call, [q, k, v], [])) = Call::open([operand(&q), operand(&k), operand(&v)], []) else {
         return plain::attention(q, k, v, heads);
     };

@@ -3,7 +3,7 @@
 use burn::tensor::Tensor;
 
 use super::panel::{Panel, queries_per_panel};
-use crate::bridge::{Array, Call, operand};
+use crate::bridge::{Array, Call, on_gpu, operand};
 use crate::matrix::{View, ViewMut};
 use crate::memory::unwritten;
 use crate::{parallel, plain};
@@ -17,6 +17,7 @@ use crate::{parallel, plain};
 pub fn routed_overlap(q: Tensor<3>, k: Tensor<3>, w: Tensor<2>) -> Tensor<3> {
     let ([b, p, d], [_, n, _]) = (q.dims(), k.dims());
     assert_eq!((k.dims(), w.dims()), ([b, n, d], [b, p]), "routed_overlap: the keys or weights do not fit the queries");
+    on_gpu!(routed_overlap(&q, &k, &w));
     let Some((call, [q, k, w], [])) = Call::open([operand(&q), operand(&k), operand(&w)], []) else {
         return plain::routed_overlap(q, k, w);
     };

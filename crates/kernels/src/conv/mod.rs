@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use burn::tensor::Tensor;
 
-use crate::bridge::{Array, Call, operand};
+use crate::bridge::{Array, Call, on_gpu, operand};
 use crate::memory::unwritten;
 use crate::reduce::sum_rows;
 use crate::simd::{MAX_LANES, Vector, dispatch, offsets};
@@ -17,38 +17,38 @@ use crate::{Window, parallel, plain};
 
 /// The sizes of one convolution. Pairs are height, then width.
 #[derive(Clone, Copy)]
-struct Geometry {
-    batch: usize,
-    input: [usize; 2],
-    output: [usize; 2],
-    kernel: [usize; 2],
-    stride: usize,
-    before: usize,
+pub(crate) struct Geometry {
+    pub(crate) batch: usize,
+    pub(crate) input: [usize; 2],
+    pub(crate) output: [usize; 2],
+    pub(crate) kernel: [usize; 2],
+    pub(crate) stride: usize,
+    pub(crate) before: usize,
     /// Input channels.
-    ci: usize,
+    pub(crate) ci: usize,
     /// Output channels.
-    co: usize,
+    pub(crate) co: usize,
 }
 
 impl Geometry {
-    fn linear(rows: usize, ci: usize, co: usize) -> Self {
+    pub(crate) fn linear(rows: usize, ci: usize, co: usize) -> Self {
         Self { batch: rows, input: [1; 2], output: [1; 2], kernel: [1; 2], stride: 1, before: 0, ci, co }
     }
 
-    fn is_linear(&self) -> bool {
+    pub(crate) fn is_linear(&self) -> bool {
         [self.input, self.output, self.kernel] == [[1; 2]; 3] && self.before == 0
     }
 
-    fn input_len(&self) -> usize {
+    pub(crate) fn input_len(&self) -> usize {
         self.batch * self.input[0] * self.input[1] * self.ci
     }
 
-    fn output_pixels(&self) -> usize {
+    pub(crate) fn output_pixels(&self) -> usize {
         self.batch * self.output[0] * self.output[1]
     }
 
     /// The inputs that one output depends on.
-    fn patch_len(&self) -> usize {
+    pub(crate) fn patch_len(&self) -> usize {
         self.kernel[0] * self.kernel[1] * self.ci
     }
 
@@ -103,12 +103,13 @@ pub fn conv_transpose2d(x: Tensor<4>, weight: Tensor<4>, bias: Tensor<1>, stride
     let ([batch, h, w, channels], [kh, kw, co, ci]) = (x.dims(), weight.dims());
     assert_eq!((channels, bias.dims()), (ci, [co]), "conv_transpose2d: the weights do not fit the input");
     assert!(stride > 0 && 2 * padding < kh.min(kw), "conv_transpose2d: the stride or the padding leaves no result");
-    let Some((call, [x, weight, bias], [])) = Call::open([operand(&x), operand(&weight), operand(&bias)], []) else {
-        return plain::conv_transpose2d(x, weight, bias, stride, padding);
-    };
     // The convolution that this is the transpose of, from the result back to `x`.
     let input = [(h - 1) * stride + kh - 2 * padding, (w - 1) * stride + kw - 2 * padding];
     let geometry = Geometry { batch, input, output: [h, w], kernel: [kh, kw], stride, before: padding, ci: co, co: ci };
+    on_gpu!(conv_transpose2d(geometry, &x, &weight, &bias));
+    let Some((call, [x, weight, bias], [])) = Call::open([operand(&x), operand(&weight), operand(&bias)], []) else {
+        return plain::conv_transpose2d(x, weight, bias, stride, padding);
+    };
     let y = transposed(&geometry, &x, &weight, Some(&bias));
     call.finish([batch, input[0], input[1], co], y, move |dy, wanted| {
         vec![
@@ -152,6 +153,7 @@ fn tuned<const D: usize, const W: usize>(
 ) -> Option<Tensor<D>> {
     assert!(bias.as_ref().is_none_or(|bias| bias.dims() == [geometry.co]), "the bias must be [{}]", geometry.co);
     assert!(residual.as_ref().is_none_or(|residual| residual.dims() == dims), "the residual must be {dims:?}");
+    on_gpu!(convolve(geometry, dims, x, weight, bias, residual).map(Some));
     let optional = [bias.as_ref().map(operand), residual.as_ref().map(operand)];
     let (call, [x, weight], [bias, residual]) = Call::open([operand(x), operand(weight)], optional)?;
     let y = forward(&geometry, &x, &weight, Addends { bias: bias.as_deref(), residual: residual.as_deref() });

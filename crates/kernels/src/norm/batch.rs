@@ -3,7 +3,7 @@
 use burn::tensor::Tensor;
 
 use super::channels::{Affine, moments, pooled};
-use crate::bridge::{Array, Call, operand};
+use crate::bridge::{Array, Call, on_gpu, operand};
 use crate::memory::unwritten;
 use crate::reduce::sum_rows;
 use crate::{Activation, parallel, plain};
@@ -27,6 +27,7 @@ pub fn batch_norm(
         [[c]; 2],
         "batch_norm: gamma and beta must have one value for each channel"
     );
+    on_gpu!(batch_norm(&x, [&gamma, &beta], eps, activation));
     let Some((call, [x, gamma, beta], [])) = Call::open([operand(&x), operand(&gamma), operand(&beta)], []) else {
         return plain::batch_norm(x, gamma, beta, eps, activation);
     };

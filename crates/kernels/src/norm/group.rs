@@ -3,10 +3,10 @@
 use burn::tensor::Tensor;
 
 use super::channels::{Affine, moments, pooled};
-use crate::bridge::{Array, Call, operand};
+use crate::bridge::{Array, Call, on_gpu, operand};
 use crate::memory::unwritten;
 use crate::reduce::sum_rows;
-use crate::{Activation, parallel, plain};
+use crate::{Activation, Dropout, parallel, plain};
 
 /// `activation((gamma x̂ + beta) (1 + scale) + shift)`, where `x̂` is standardised within each sample and group.
 ///
@@ -24,14 +24,9 @@ pub fn group_norm(
     modulation: Option<Tensor<2>>,
     activation: Activation,
 ) -> Tensor<4> {
-    let dims @ [b, h, w, c] = x.dims();
-    assert!(groups > 0 && c.is_multiple_of(groups), "group_norm: the groups must divide the channels");
-    assert_eq!(
-        [gamma.dims(), beta.dims()],
-        [[c]; 2],
-        "group_norm: gamma and beta must have one value for each channel"
-    );
-    assert!(modulation.as_ref().is_none_or(|m| m.dims() == [b, 2 * c]), "group_norm: the modulation must be [b, 2c]");
+    let dims @ [_, h, w, c] = x.dims();
+    check(dims, [&gamma, &beta], groups, &modulation);
+    on_gpu!(group_norm(&x, [&gamma, &beta], (groups, eps), &modulation, activation, None));
     let inputs = Call::open([operand(&x), operand(&gamma), operand(&beta)], [modulation.as_ref().map(operand)]);
     let Some((call, [x, gamma, beta], [modulation])) = inputs else {
         return plain::group_norm(x, gamma, beta, groups, eps, modulation, activation);
@@ -39,6 +34,33 @@ pub fn group_norm(
     let layer = Layer { x, gamma, beta, modulation, activation, c, group: c / groups, size: h * w * c };
     let (y, statistics) = layer.forward(eps);
     call.finish(dims, y, move |dy, _| layer.backward(&statistics, &dy))
+}
+
+/// [`crate::dropout`] of [`group_norm`], which a GPU does in the same pass.
+///
+/// # Panics
+/// As those do.
+pub fn group_norm_dropped(
+    x: Tensor<4>,
+    [gamma, beta]: [Tensor<1>; 2],
+    (groups, eps): (usize, f32),
+    modulation: Option<Tensor<2>>,
+    activation: Activation,
+    dropout: &Dropout,
+) -> Tensor<4> {
+    check(x.dims(), [&gamma, &beta], groups, &modulation);
+    assert_eq!(dropout.keys.dims(), [x.dims()[0]], "dropout: there must be one key for each sample");
+    on_gpu!(group_norm(&x, [&gamma, &beta], (groups, eps), &modulation, activation, Some(dropout)));
+    // Keys that cannot be read belong to a device that has failed, which whoever reads the result is told.
+    let keys = dropout.keys.clone().try_into_vec_as::<i32>().unwrap_or_else(|_| vec![0; x.dims()[0]]);
+    let keys: Vec<u32> = keys.into_iter().map(|key| key.cast_unsigned() ^ dropout.salt).collect();
+    crate::dropout(group_norm(x, gamma, beta, groups, eps, modulation, activation), dropout.probability, &keys)
+}
+
+fn check([b, .., c]: [usize; 4], affine: [&Tensor<1>; 2], groups: usize, modulation: &Option<Tensor<2>>) {
+    assert!(groups > 0 && c.is_multiple_of(groups), "group_norm: the groups must divide the channels");
+    assert_eq!(affine.map(Tensor::dims), [[c]; 2], "group_norm: gamma and beta must have one value for each channel");
+    assert!(modulation.as_ref().is_none_or(|m| m.dims() == [b, 2 * c]), "group_norm: the modulation must be [b, 2c]");
 }
 
 struct Layer {

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use crate::bridge::{Array, Call, operand};
+use crate::bridge::{Array, Call, on_gpu, operand};
 use crate::memory::unwritten;
 use crate::reduce::sum_rows;
 use crate::simd::{Vector, dispatch, offsets};
@@ -18,6 +18,7 @@ const BLOCK: usize = 8;
 pub fn layer_norm<const D: usize>(x: Tensor<D>, gamma: Tensor<1>, beta: Tensor<1>, eps: f32) -> Tensor<D> {
     let dims = x.dims();
     assert_eq!([gamma.dims(), beta.dims()], [[dims[D - 1]]; 2], "layer_norm: gamma and beta must match the last axis");
+    on_gpu!(layer_norm(&x, [&gamma, &beta], eps));
     let Some((call, [x, gamma, beta], [])) = Call::open([operand(&x), operand(&gamma), operand(&beta)], []) else {
         return plain::layer_norm(x, gamma, beta, eps);
     };

@@ -6,5 +6,5 @@ mod group;
 mod layer;
 
 pub use batch::batch_norm;
-pub use group::group_norm;
+pub use group::{group_norm, group_norm_dropped};
 pub use layer::layer_norm;

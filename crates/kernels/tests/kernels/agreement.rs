@@ -53,7 +53,7 @@ fn unit_linear([b, units, i, o]: [usize; 4]) -> Case {
     case!(|t| unit_linear(t.next([b, units, i]), t.next([units, i, o]), t.next([units, o])), "{b} {units} {i} {o}")
 }
 
-fn group_norm(x: [usize; 4], groups: usize, modulated: bool, activation: Activation) -> Case {
+pub(crate) fn group_norm(x: [usize; 4], groups: usize, modulated: bool, activation: Activation) -> Case {
     let [b, .., c] = x;
     case!(
         |t| group_norm(
@@ -77,7 +77,7 @@ fn layer_norm(x: [usize; 3]) -> Case {
     case!(|t| layer_norm(t.next(x) + 3.0, t.next([x[2]]), t.next([x[2]]), 1e-2), "{x:?}")
 }
 
-fn attention([b, n, m, heads, d]: [usize; 5]) -> Case {
+pub(crate) fn attention([b, n, m, heads, d]: [usize; 5]) -> Case {
     let c = heads * d;
     case!(|t| attention(t.next([b, n, c]), t.next([b, m, c]), t.next([b, m, c]), heads), "{b} {n} {m} {heads} {d}")
 }

@@ -47,11 +47,42 @@ pub(crate) fn assert_close(actual: &[f32], expected: &[f32], tolerance: f64, wha
     assert!(distance <= tolerance * norm.max(1.0), "{what}: off by {distance:e} at a norm of {norm:e}");
 }
 
+/// How an input lies in memory. The gaps hold values that are not numbers.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "gpu"), allow(dead_code))]
+pub(crate) enum Storage {
+    Dense,
+    /// With a gap after each row.
+    Padded,
+    /// With gaps on all sides.
+    Sliced,
+    /// With its first and last axes exchanged.
+    Permuted,
+}
+
+impl Storage {
+    fn of<const D: usize>(self, x: Tensor<D>) -> Tensor<D> {
+        let surround = |x: Tensor<D>, axis: usize, before: usize| {
+            let gap = || x.clone().detach() * f32::NAN;
+            let parts = (0..before).map(|_| gap()).chain([x.clone(), gap()]);
+            Tensor::cat(parts.collect(), axis).narrow(axis, before * x.dims()[axis], x.dims()[axis])
+        };
+        match self {
+            Self::Dense => x,
+            Self::Padded => surround(x, D - 1, 0),
+            Self::Sliced => surround(surround(x, D - 1, 1), 0, 1),
+            Self::Permuted => surround(x.swap_dims(0, D - 1), D - 1, 0).swap_dims(0, D - 1),
+        }
+    }
+}
+
 /// Makes an operation's inputs, which are the same on each run, and remembers those that want a gradient.
 pub(crate) struct Inputs {
     random: Random,
     leaves: Vec<Tensor<1>>,
     dtype: DType,
+    pub(crate) device: Device,
+    pub(crate) storage: Storage,
     /// The index of an input that has no autodiff.
     frozen: Option<usize>,
     made: usize,
@@ -66,6 +97,8 @@ impl Inputs {
             random: Random(7),
             leaves: vec![],
             dtype: DType::F32,
+            device: Device::flex(),
+            storage: Storage::Dense,
             frozen: None,
             made: 0,
             nudge: 0.0,
@@ -85,14 +118,14 @@ impl Inputs {
         let len = dims.iter().product();
         let (values, direction) = (self.random.values(len), self.random.values(len));
         let values: Vec<_> = values.iter().zip(&direction).map(|(value, step)| value + self.nudge * step).collect();
-        let mut leaf = tensor(&values, [len]);
+        let mut leaf = tensor(&values, [len]).to_device(&self.device);
         if self.frozen != Some(self.made) {
             leaf = leaf.autodiff().require_grad();
             self.leaves.push(leaf.clone());
             self.directions.push(direction);
         }
         self.made += 1;
-        leaf.cast(self.dtype).reshape(dims)
+        self.storage.of(leaf.cast(self.dtype).reshape(dims))
     }
 }
 
@@ -135,7 +168,8 @@ impl Case {
         let [len] = y.dims();
         let mut gradients = vec![];
         if !inputs.leaves.is_empty() {
-            let all = (y.clone() * tensor(&Random(11).values(len), [len])).sum().backward();
+            let weights = tensor(&Random(11).values(len), [len]).to_device(&inputs.device);
+            let all = (y.clone() * weights).sum().backward();
             gradients.extend(inputs.leaves.iter().map(|leaf| values(leaf.grad(&all).unwrap())));
         }
         Outcome { dims, result: values(y), gradients }

@@ -15,6 +15,15 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 /// The time between plain lines of progress.
 const INTERVAL: Duration = Duration::from_secs(10);
 
+/// Whose lines are shown. The last two repeat at length a failed allocation or compilation, which becomes an error.
+const LOGGED: [(&str, Level); 5] = [
+    ("factorflow", Level::INFO),
+    ("burn", Level::WARN),
+    ("cubecl", Level::WARN),
+    ("cubecl_server::command", Level::ERROR),
+    ("cubecl_runtime::logging::server", Level::ERROR),
+];
+
 /// The one task whose progress is being shown.
 struct Task {
     name: String,
@@ -52,7 +61,7 @@ impl Console {
             .log_internal_errors(false);
         let _ = tracing_subscriber::registry()
             .with(lines.with_writer(move || AboveBars(shared.clone())))
-            .with(Targets::new().with_target("factorflow", Level::INFO))
+            .with(Targets::new().with_targets(LOGGED))
             .try_init();
         Self { bars, task: Mutex::new(None) }
     }

@@ -20,9 +20,12 @@ pub(crate) struct Args {
     /// The experiment whose networks are checked, with every weight random
     #[arg(value_name = "CONFIG|PRESET", default_value = "smoke")]
     config: String,
-    /// Images in the batch
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = within(2..=1024_usize))]
-    count: usize,
+    /// Images in the batch [default: 4, or to check a GPU, as many as in training]
+    #[arg(long, value_name = "N", value_parser = within(2..=1024_usize))]
+    count: Option<usize>,
+    /// List every value, and not only the five that agree least
+    #[arg(long, conflicts_with = "out")]
+    all: bool,
     /// Instead of comparing, write the weights, batch, losses and gradients to this .safetensors file
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -34,8 +37,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
-        let case = Case::new(&self.flags.load(&self.config)?, self.count);
-        let device = self.device.open()?;
+        let (config, device) = (self.flags.load(&self.config)?, self.device.open()?);
+        let case = match self.count {
+            None if device.is_gpu() && self.out.is_none() => Case::as_trained(&config),
+            count => Case::new(&config, count.unwrap_or(4)),
+        };
         if let Some(out) = self.out {
             require_ending(&out, "safetensors")?;
             case.write(&device, &out)?;
@@ -49,7 +55,7 @@ impl Args {
         let row = |value: &Agreement| {
             vec![value.name.clone(), format!("{:.1e}", value.distance), format!("{:.1e}", value.allowed)]
         };
-        let rows: Vec<_> = values.iter().take(LISTED).map(row).collect();
+        let rows: Vec<_> = values.iter().take(if self.all { values.len() } else { LISTED }).map(row).collect();
         console.print(text_table(&["furthest from the CPU", "distance", "allowed"], &rows))?;
         let off = values.iter().filter(|value| share(value) > 1.0).count();
         ensure!(off == 0, "{off} of {} losses and gradients on {device} differ from the CPU's", values.len());

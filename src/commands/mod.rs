@@ -8,6 +8,7 @@ mod evaluate;
 mod export;
 mod features;
 mod presets;
+mod profile;
 mod report;
 mod sample;
 mod study;
@@ -52,6 +53,8 @@ pub(crate) enum Command {
     Data(data::Args),
     /// Check that a device gives the CPU's losses and gradients
     Check(check::Args),
+    /// Measure the time, launches, uploads and device memory of a training step
+    Profile(profile::Args),
     /// List the presets and studies, or print one to start from
     Presets(presets::Args),
     /// Print a shell's completion script
@@ -75,6 +78,7 @@ impl Command {
             Self::Report(args) => args.run(console),
             Self::Data(args) => args.run(console),
             Self::Check(args) => args.run(console),
+            Self::Profile(args) => args.run(console),
             Self::Presets(args) => args.run(console),
             Self::Completions(args) => args.run(console),
         }

@@ -91,7 +91,11 @@ fn keys(object: &Value) -> Vec<&str> {
 
 #[test]
 fn both_networks_agree_with_pytorch() {
-    let (scratch, device) = (Scratch::new(), Device::open(DeviceName::Cpu).unwrap());
+    agree_with_pytorch(DeviceName::Cpu, 2e-5);
+}
+
+pub(crate) fn agree_with_pytorch(device: DeviceName, tolerance: f32) {
+    let (scratch, device) = (Scratch::new(), Device::open(device).unwrap());
     for (name, weights) in [("resnet18", Weights::of("resnet18")), ("inception", Weights::fid_inception())] {
         scratch.write(name, weights.bytes());
         let network = FeatureNetwork::open(&FeatureModel::File(scratch.path(name)), &device, &()).unwrap();
@@ -101,7 +105,7 @@ fn both_networks_agree_with_pytorch() {
             let largest = |most: f32, value: &f32| most.max(value.abs());
             let difference = (&found.row(0) - &expected).fold(0.0, largest) / expected.fold(0.0, largest);
             println!("{name} on {image:?} is off by {difference:e} of the largest feature");
-            assert!(difference < 2e-5);
+            assert!(difference < tolerance);
         }
     }
 }

@@ -6,6 +6,8 @@ mod evaluate;
 mod external;
 mod features;
 mod generate;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 #[cfg(unix)]
 mod interrupt;
 mod meshes;

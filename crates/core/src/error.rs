@@ -19,6 +19,19 @@ pub enum Error {
     #[error("cannot use the device `{name}`: {reason}")]
     Device { name: String, reason: String },
 
+    #[error(
+        "the GPU has too little memory: {cause}. To train, set train.micro_batch to a part of train.batch, such as a \
+         quarter: the experiment stays the same, and carries on from its last checkpoint. Otherwise free the GPU, or \
+         use --device cpu"
+    )]
+    DeviceMemory { cause: String },
+
+    #[error(
+        "the GPU failed: {cause}. The last checkpoint, if there was one, is kept. `factorflow check` tests the device, \
+         FACTORFLOW_GPU_OFF=kernels turns our kernels off, and --device cpu does without it"
+    )]
+    DeviceFailed { cause: String },
+
     #[error("{} is damaged: {reason}", path.display())]
     Damaged { path: PathBuf, reason: String },
 
@@ -108,6 +121,18 @@ impl Error {
 
     pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Self {
         Self::Damaged { path: path.to_owned(), reason: reason.to_string() }
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl From<factorflow_kernels::gpu::Failure> for Error {
+    fn from(failure: factorflow_kernels::gpu::Failure) -> Self {
+        use factorflow_kernels::gpu::Failure;
+        match failure {
+            Failure::Memory(cause) => Self::DeviceMemory { cause },
+            Failure::Compilation(log) => Self::DeviceFailed { cause: format!("a kernel was not compiled: {log}") },
+            Failure::Other(cause) => Self::DeviceFailed { cause },
+        }
     }
 }
 

@@ -37,5 +37,5 @@ pub use self::{
     run::{Record, export, require_resumable},
     solver::{Sampler, Solver},
     spread::Spread,
-    train::{Agreement, Case, Observer, Trained, train, train_first_stage},
+    train::{Agreement, Case, KernelUse, Observer, Profile, Trained, train, train_first_stage},
 };

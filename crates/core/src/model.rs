@@ -15,7 +15,7 @@ use crate::{
     random::{keyed, normals},
     run::{Checkpoint, EMA, PRIOR, Run, WEIGHTS},
     template::Template,
-    tensors::{chunk_rows, download, upload, upload_items},
+    tensors::{chunk_rows, read_back, upload, upload_items},
     train::Objective,
 };
 
@@ -227,7 +227,7 @@ impl Model {
             {
                 outputs = first_stage.decode(weights, outputs);
             }
-            items.append(self.medium.items(&finite(download(outputs))?));
+            items.append(self.medium.items(&finite(read_back(outputs)?)?));
         }
         Ok(items)
     }
@@ -241,7 +241,9 @@ impl Model {
         let indices: Vec<usize> = (0..images.dims()[0]).collect();
         let scalars = method.encode(&self.weights, images);
         let shares = method.routing(&self.weights, scalars, latents, &|| self.noise(seed, &indices))?;
-        Array4::from_shape_vec(shares.dims(), download(shares)).ok()
+        let (dims, shares) = (shares.dims(), read_back(shares));
+        Array4::from_shape_vec(dims, shares.inspect_err(|error| tracing::warn!("there is no routing: {error}")).ok()?)
+            .ok()
     }
 
     /// Draw `index` of the seed from the prior that was fitted to the training images' scalars: `[units, k]`.
@@ -279,5 +281,5 @@ fn finite(values: Vec<f32>) -> Result<Vec<f32>, Error> {
 }
 
 fn to_array(tensor: Tensor<3>) -> Result<Array3<f32>, Error> {
-    Ok(Array3::from_shape_vec(tensor.dims(), finite(download(tensor))?).expect("a tensor has its own shape"))
+    Ok(Array3::from_shape_vec(tensor.dims(), finite(read_back(tensor)?)?).expect("a tensor has its own shape"))
 }

@@ -1,7 +1,7 @@
 //! Parameters, kept apart from the networks that use them.
 //!
 //! A network holds only [`Param`] handles and is evaluated at some [`Weights`]. So one network serves the raw weights,
-//! their moving average and a bf16 view, and can be counted without allocating anything.
+//! their moving average and any precision, and can be counted without allocating anything.
 
 use burn::tensor::{Device, FloatDType, Tensor};
 use rand::RngExt;
@@ -180,13 +180,8 @@ impl Weights {
         self.tensors[0].device().without_autodiff()
     }
 
-    /// The parameter in its own shape and in the type that networks compute in.
+    /// The parameter in its own shape. The kernels round it to the type of their input.
     pub(crate) fn get<const D: usize>(&self, param: Param<D>) -> Tensor<D> {
-        self.input(self.exact(param))
-    }
-
-    /// The parameter in its own shape, as float32.
-    pub(crate) fn exact<const D: usize>(&self, param: Param<D>) -> Tensor<D> {
         self.tensors[param.index].clone().reshape(param.shape)
     }
 

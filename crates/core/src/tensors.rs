@@ -1,21 +1,34 @@
 //! Moving values between the host and a device, and what Burn's tensors lack.
 
-use burn::tensor::{Device, Int, Tensor, TensorData};
+use burn::tensor::{Device, Tensor, TensorData};
+
+use crate::Error;
 
 /// Height, width and channels of an image or a latent.
 pub(crate) type Dims = [usize; 3];
 
+/// The values lie without gaps. CUDA would pad the rows of a tensor that was uploaded in its shape.
 pub(crate) fn upload<const D: usize>(values: Vec<f32>, shape: [usize; D], device: &Device) -> Tensor<D> {
-    Tensor::from_data(TensorData::new(values, shape), device)
+    let len = values.len();
+    Tensor::<1>::from_data(TensorData::new(values, [len]), device).reshape(shape)
 }
 
-pub(crate) fn upload_rows(rows: &[usize], device: &Device) -> Tensor<1, Int> {
-    Tensor::from_data(TensorData::new(rows.iter().map(|&row| row as i32).collect(), [rows.len()]), device)
+/// Waits for the device. Whatever failed on the way to the tensor is reported here.
+pub(crate) fn read_back<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>, Error> {
+    #[cfg(feature = "gpu")]
+    factorflow_kernels::gpu::check(&tensor)?;
+    tensor.try_into_vec_as().map_err(|error| Error::DeviceFailed { cause: error.to_string() })
 }
 
-/// Reads a tensor back, which waits for the device.
+#[cfg(test)]
 pub(crate) fn download<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
-    tensor.try_into_vec_as().expect("the device failed while a result was being read")
+    read_back(tensor).unwrap()
+}
+
+/// `[1, size, size]`. Burn's own uploads its indices, which a recorded step cannot.
+pub(crate) fn identity(size: usize, device: &Device) -> Tensor<3> {
+    let rows = Tensor::<2>::cat(vec![Tensor::ones([size, 1], device), Tensor::zeros([size, size], device)], 1);
+    rows.flatten::<1>(0, 1).narrow(0, 0, size * size).reshape([1, size, size])
 }
 
 /// Bytes as values in [-1, 1].

@@ -122,11 +122,11 @@ impl Autoencoder {
             Network::Vq(vq) => vq.encode(w, images),
             Network::Plain(plain) => plain.encode(w, images),
         };
-        (z - w.exact(self.mean).unsqueeze()) / w.exact(self.deviation).unsqueeze()
+        (z - w.get(self.mean).unsqueeze()) / w.get(self.deviation).unsqueeze()
     }
 
     pub(crate) fn decode(&self, w: &Weights, latents: Tensor<4>) -> Tensor<4> {
-        let z = latents * w.exact(self.deviation).unsqueeze() + w.exact(self.mean).unsqueeze();
+        let z = latents * w.get(self.deviation).unsqueeze() + w.get(self.mean).unsqueeze();
         match &self.network {
             Network::Vq(vq) => vq.decode(w, vq.quantise(w, z)),
             Network::Plain(plain) => plain.decode(w, z),

@@ -161,9 +161,9 @@ impl Vq {
 
     /// The nearest code at each position. Gradients reach the codebook, not `z`.
     pub(super) fn quantise(&self, w: &Weights, z: Tensor<4>) -> Tensor<4> {
-        let (dims, codebook) = (z.dims(), w.exact(self.codebook));
+        let (dims, codebook) = (z.dims(), w.get(self.codebook));
         let nearest = kernels::nearest_code(z.without_autodiff().flatten(0, 2), codebook.clone().without_autodiff());
-        codebook.select(0, nearest).reshape(dims)
+        kernels::select_rows(codebook, nearest).reshape(dims)
     }
 
     pub(super) fn decode(&self, w: &Weights, codes: Tensor<4>) -> Tensor<4> {

@@ -27,7 +27,7 @@ use self::{
 use crate::{
     Device, Error,
     error::During,
-    tensors::{Dims, download, upload_items},
+    tensors::{Dims, read_back, upload_items},
 };
 
 const DEFAULT_NAME: &str = "resnet18.a1_in1k";
@@ -118,7 +118,7 @@ impl FeatureNetwork {
         let (side, mut features) = (self.architecture.resize.side(), Vec::new());
         for batch in images.chunks(Self::BATCH * image.iter().product::<usize>()) {
             let x = upload_items(self.inputs(batch, image), [side, side, 3], self.device.inner());
-            features.extend(download(self.weights.run(&self.architecture.layers, x).mean_dims(&[1, 2])));
+            features.extend(read_back(self.weights.run(&self.architecture.layers, x).mean_dims(&[1, 2]))?);
         }
         if !features.iter().all(|feature| feature.is_finite()) {
             return Err(unusable(&self.path, "its weights give features that are not finite"));

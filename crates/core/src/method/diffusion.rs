@@ -2,6 +2,8 @@
 //!
 //! The angles are the usual schedule in another form: `cos(a_n)^2` is the product of `1 - beta` up to step `n`.
 
+use std::sync::Arc;
+
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
@@ -40,8 +42,9 @@ impl DiffusionConfig {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Diffusion {
-    angles: Vec<f64>,
+    angles: Arc<[f64]>,
     shift: f32,
 }
 

@@ -10,8 +10,7 @@ use crate::{
     nn::layers::Mlp,
     params::{Scope, Weights},
     random::keyed,
-    tensors::upload_rows,
-    train::Adversary,
+    train::{Adversary, Batch},
 };
 
 /// `[discriminator]`
@@ -60,21 +59,24 @@ impl Discriminator {
     }
 
     /// The mean cross-entropy on real and shuffled codes. Its gradient reaches the discriminator, and not `z`.
-    pub(super) fn loss(&self, w: &Weights, z: Tensor<2>, key: u32) -> Tensor<1> {
-        let (z, batch) = (z.clone().without_autodiff(), z.dims()[0]);
-        let real = Tensor::ones([batch, 1], &w.device());
-        let odds = self.odds(w, Tensor::cat(vec![z.clone(), shuffled(z, key)], 0));
-        summed_error(odds, Tensor::cat(vec![real.clone(), real * 0.0], 0), Likelihood::Bernoulli) / (2 * batch) as f32
+    pub(super) fn loss(&self, w: &Weights, z: Tensor<2>, batch: &Batch) -> Tensor<1> {
+        let (z, count) = (z.without_autodiff(), batch.len());
+        let real = Tensor::ones([count, 1], &w.device());
+        let odds = self.odds(w, Tensor::cat(vec![z.clone(), shuffled(z, batch)], 0));
+        summed_error(odds, Tensor::cat(vec![real.clone(), real * 0.0], 0), Likelihood::Bernoulli) / (2 * count) as f32
     }
 }
 
 /// Each column of `z` in an order of its own.
-fn shuffled(z: Tensor<2>, key: u32) -> Tensor<2> {
-    let ([batch, units], mut rng) = (z.dims(), keyed(key.into(), "shuffle", 0));
-    let mut orders: Vec<usize> = (0..batch * units).map(|index| index % batch).collect();
-    orders.chunks_mut(batch).for_each(|order| order.shuffle(&mut rng));
-    let orders = upload_rows(&orders, &z.device()).reshape([units, batch]);
-    z.transpose().gather(1, orders).transpose()
+fn shuffled(z: Tensor<2>, batch: &Batch) -> Tensor<2> {
+    let [count, units] = z.dims();
+    let orders = batch.indices(move |chance| {
+        let mut rng = keyed(chance.keys[0].into(), "shuffle", 0);
+        let mut orders: Vec<usize> = (0..count * units).map(|index| index % count).collect();
+        orders.chunks_mut(count).for_each(|order| order.shuffle(&mut rng));
+        orders
+    });
+    z.transpose().gather(1, orders.reshape([units, count])).transpose()
 }
 
 #[cfg(test)]
@@ -87,7 +89,7 @@ mod tests {
     #[test]
     fn shuffling_keeps_each_units_values_and_breaks_their_ties() {
         let twins = (0..100).flat_map(|row| [row as f32, -(row as f32)]).collect();
-        let rows = download(shuffled(upload(twins, [100, 2], &Device::flex()), 7));
+        let rows = download(shuffled(upload(twins, [100, 2], &Device::flex()), &Batch::drawn(1, &[0.0; 100])));
         assert!(rows.chunks(2).filter(|row| row[0] == -row[1]).count() < 8);
         for (unit, sign) in [(0, 1.0), (1, -1.0)] {
             let mut values: Vec<usize> = rows.chunks(2).map(|row| (sign * row[unit]) as usize).collect();

@@ -14,7 +14,7 @@ use crate::{
     config::rules::Checked,
     nn::conditioned::{Conditioned, ConditionedConfig},
     params::{Layout, Weights},
-    tensors::{Dims, upload},
+    tensors::Dims,
     train::{Batch, Objective, Pass, Term},
 };
 
@@ -62,11 +62,13 @@ impl EncDiff {
     /// The mean absolute error of the predicted noise, given the tokens `s`.
     fn denoising(&self, w: &Weights, batch: &Batch, s: Tensor<3>) -> Term {
         let noise = self.networks.shaped(batch.noise.clone().expect("diffusion asks for noise"));
-        let (steps, angles): (Vec<f32>, Vec<f32>) = batch.uniform.iter().map(|&u| self.diffusion.draw(u)).unzip();
-        let angles = upload(angles, [batch.len(), 1, 1, 1], &w.device());
-        let z = batch.latents.clone().expect("diffusion has a first stage");
-        let (z_n, unet) = (z * angles.clone().cos() + noise.clone() * angles.sin(), &self.networks.unet);
-        let predicted = unet.forward(w, z_n, &steps, &unet.condition(w, s), Some(&batch.keys)).output;
+        let (unet, z) = (&self.networks.unet, batch.latents.clone().expect("diffusion has a first stage"));
+        let (diffusion, sinusoids) = (self.diffusion.clone(), unet.sinusoids());
+        let steps = batch.each(move |u| sinusoids(diffusion.draw(u).0));
+        let diffusion = self.diffusion.clone();
+        let angles: Tensor<4> = batch.each(move |u| [diffusion.draw(u).1]).unsqueeze_dims(&[2, 3]);
+        let z_n = z * angles.clone().cos() + noise.clone() * angles.sin();
+        let predicted = unet.forward(w, z_n, steps, &unet.condition(w, s), Some(batch.keys())).output;
         self.loss.term("denoising", (predicted - noise).abs().mean())
     }
 }
@@ -107,7 +109,7 @@ impl Method for EncDiff {
     fn decode(&self, w: &Weights, scalars: Tensor<3>, noise: Noise, sampler: &Sampler) -> Result<Tensor<4>, Error> {
         let (count, unet) = (scalars.dims()[0], &self.networks.unet);
         let condition = unet.condition(w, self.codes(w, scalars));
-        let mut predict = |n: f64, z_n| unet.forward(w, z_n, &vec![n as f32; count], &condition, None).output;
+        let mut predict = |n: f64, z_n| unet.forward(w, z_n, unet.at(w, n as f32, count), &condition, None).output;
         self.diffusion.sample(&mut predict, self.networks.shaped(noise()), sampler)
     }
 }

@@ -65,28 +65,27 @@ impl Flow {
         Self { layout, networks, routing, time: config.time, loss: config.loss.clone() }
     }
 
-    /// `v(z_t, s, t)`, and the U-Net's last hidden map.
-    pub(super) fn velocity(
-        &self,
-        w: &Weights,
-        z_t: Tensor<4>,
-        t: &[f32],
-        s: &Condition,
-        keys: Option<&[u32]>,
-    ) -> Prediction {
-        let times: Vec<f32> = t.iter().map(|&t| self.time.for_network(t)).collect();
-        self.networks.unet.forward(w, z_t, &times, s, keys)
+    /// `v(z_t, s, t)` at one time for all samples, and the U-Net's last hidden map.
+    fn velocity(&self, w: &Weights, z_t: Tensor<4>, t: f32, s: &Condition) -> Prediction {
+        let times = self.networks.unet.at(w, self.time.for_network(t), z_t.dims()[0]);
+        self.networks.unet.forward(w, z_t, times, s, None)
+    }
+
+    /// What the U-Net takes for the time `t(u)` of each sample of a batch, whose draw is `u`.
+    pub(super) fn times(&self, batch: &Batch, t: impl Fn(f32) -> f32 + 'static) -> Tensor<2> {
+        let (time, sinusoids) = (self.time, self.networks.unet.sinusoids());
+        batch.each(move |u| sinusoids(time.for_network(t(u))))
     }
 
     /// Algorithm 1, lines 7 to 14, given the tokens `s`.
     pub(super) fn terms(&self, w: &Weights, batch: &Batch, s: Tensor<3>) -> Vec<Term> {
         let z_0 = self.networks.shaped(batch.noise.clone().expect("the flow asks for noise"));
         let z_1 = batch.latents.clone().expect("the flow has a first stage");
-        let t: Vec<f32> = batch.uniform.iter().map(|&u| self.time.draw(u)).collect();
-        let (z_t, u_t) = path::linear(z_0, z_1, upload(t.clone(), [batch.len(), 1, 1, 1], &w.device()));
+        let (time, unet) = (self.time, &self.networks.unet);
+        let (z_t, u_t) = path::linear(z_0, z_1, batch.each(move |u| [time.draw(u)]).unsqueeze_dims(&[2, 3]));
 
-        let condition = self.networks.unet.condition(w, s.clone());
-        let Prediction { output: v, hidden: h } = self.velocity(w, z_t, &t, &condition, Some(&batch.keys));
+        let (condition, times) = (unet.condition(w, s.clone()), self.times(batch, move |u| time.draw(u)));
+        let Prediction { output: v, hidden: h } = unet.forward(w, z_t, times, &condition, Some(batch.keys()));
         let inner_products = self.routing.inner_products(w, h, s, v.clone());
         vec![
             self.loss.term("flow", path::flow_matching(v, u_t)),
@@ -129,19 +128,16 @@ impl Method for Flow {
     }
 
     fn decode(&self, w: &Weights, scalars: Tensor<3>, noise: Noise, sampler: &Sampler) -> Result<Tensor<4>, Error> {
-        let count = scalars.dims()[0];
         let condition = self.networks.unet.condition(w, self.codes(w, scalars));
-        let mut velocity = |t: f64, z_t| self.velocity(w, z_t, &vec![t as f32; count], &condition, None).output;
+        let mut velocity = |t: f64, z_t| self.velocity(w, z_t, t as f32, &condition).output;
         sampler.solve(&mut velocity, self.networks.shaped(noise()))
     }
 
     /// At the median of the times that training looks at.
     fn routing(&self, w: &Weights, scalars: Tensor<3>, z_1: Tensor<4>, noise: Noise) -> Option<Tensor<4>> {
-        let (count, s) = (scalars.dims()[0], self.codes(w, scalars));
-        let t = vec![self.time.draw(0.5); count];
-        let (z_t, _) =
-            path::linear(self.networks.shaped(noise()), z_1, upload(t.clone(), [count, 1, 1, 1], &w.device()));
-        let h = self.velocity(w, z_t, &t, &self.networks.unet.condition(w, s.clone()), None).hidden;
+        let (t, s) = (self.time.draw(0.5), self.codes(w, scalars));
+        let (z_t, _) = path::linear(self.networks.shaped(noise()), z_1, upload(vec![t], [1; 4], &w.device()));
+        let h = self.velocity(w, z_t, t, &self.networks.unet.condition(w, s.clone())).hidden;
         Some(self.routing.shares(w, h, s))
     }
 }

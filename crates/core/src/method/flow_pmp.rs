@@ -75,9 +75,10 @@ impl FlowPmp {
 
     /// The tokens of the images that `s` stands for. Those are the flow's estimates in one step, `z_0 + v(z_0, s, 0)`.
     fn round_trip(&self, w: &Weights, batch: &Batch, s: Tensor<3>) -> Tensor<3> {
-        let (networks, count) = (&self.flow.networks, s.dims()[0]);
-        let z_0 = networks.shaped(batch.noise.clone().expect("the flow asks for noise").narrow(0, 0, count));
-        let v = self.flow.velocity(w, z_0.clone(), &vec![0.0; count], &networks.unet.condition(w, s), None).output;
+        let (networks, batch) = (&self.flow.networks, batch.part(0, s.dims()[0]));
+        let z_0 = networks.shaped(batch.noise.clone().expect("the flow asks for noise"));
+        let (condition, times) = (networks.unet.condition(w, s), self.flow.times(&batch, |_| 0.0));
+        let v = networks.unet.forward(w, z_0.clone(), times, &condition, None).output;
         let images = self.first_stage.decode(batch.first_stage.as_ref().expect("the flow has a first stage"), z_0 + v);
         self.codes(w, networks.encoder.train(w, images, &mut Vec::new()))
     }
@@ -96,7 +97,7 @@ impl Objective for FlowPmp {
         let scalars = self.flow.networks.encoder.train(&pass.weights, batch.items.clone(), &mut pass.statistics);
         let tokens = self.codes(&pass.weights, scalars);
         let decoded = self.subspaces.decoded.filter(|&most| most > 0).map_or(batch.len(), |most| most.min(batch.len()));
-        let given = self.subspaces.exchanged(tokens.clone(), batch.step).narrow(0, 0, decoded);
+        let given = self.subspaces.exchanged(tokens.clone(), batch).narrow(0, 0, decoded);
         pass.given_codes(&batch.part(0, decoded), given, |w, batch, tokens| self.flow.terms(w, batch, tokens));
         let w = &pass.weights;
         pass.whole(self.subspaces.terms(&self.flow.loss, batch, tokens, |s| self.round_trip(w, batch, s)));

@@ -102,7 +102,7 @@ impl Objective for Pmp {
 
     fn losses(&self, pass: &mut Pass, batch: &Batch) {
         let s = self.project(&pass.weights, batch.items.clone(), Some(&mut pass.statistics));
-        let given = self.subspaces.noisy_sum(self.subspaces.exchanged(s.clone(), batch.step), batch.noise.clone());
+        let given = self.subspaces.noisy_sum(self.subspaces.exchanged(s.clone(), batch), batch.noise.clone());
         pass.given_codes(batch, given, |w, batch, s| {
             vec![self.loss.term("reconstruction", self.backbone.mean_error(self.outputs(w, s), batch.items.clone()))]
         });

@@ -4,7 +4,7 @@ use burn::tensor::{Device, FloatDType};
 
 use factorflow_data::Shape;
 
-use crate::{Case, Config, run::TensorFile, train::agreement::compare};
+use crate::{Case, Config, run::TensorFile, train::compare};
 
 const IMAGE: Shape = Shape::Image { height: 64, width: 64, channels: 3 };
 
@@ -27,7 +27,7 @@ fn others() -> Vec<(&'static str, Case)> {
         ["pmp-rooms-small", "beta-tcvae-rooms-small", "factor-vae-rooms-small", "ada-gvae-rooms-small"]
             .map(|name| (name, Case::new(&small(name), 6)))
             .into();
-    cases.push(("meshes", Case::of_shape(&small("pmp-bodies-small"), 6, Shape::Mesh { vertices: 20 })));
+    cases.push(("meshes", Case::of_shape(&small("pmp-bodies-small"), Some(6), Shape::Mesh { vertices: 20 })));
     cases.push(("encdiff", Case::new(&config("encdiff-rooms-small", &[("data.size", "16")]), 6)));
     cases.push(("flow-pmp", case(&[&early[..], &joint].concat())));
     cases
@@ -75,7 +75,7 @@ fn every_loss_and_gradient_is_pytorchs() {
     for name in ["vq", "plain", "pmp", "beta-tcvae", "ada-gvae"] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name);
         let ours = Case::new(&Config::read(&path.with_extension("toml")).unwrap(), 4);
-        let ours = ours.findings(&Device::flex(), 0, FloatDType::F32);
+        let ours = ours.findings(&Device::flex(), 0, FloatDType::F32).unwrap();
         let file = TensorFile::parse(&path, std::fs::read(path.with_extension("safetensors")).unwrap()).unwrap();
         let theirs = ours
             .iter()
@@ -89,9 +89,9 @@ fn every_loss_and_gradient_is_pytorchs() {
 #[test]
 fn micro_batches_give_the_whole_batchs_gradients() {
     for (name, case) in others().into_iter().chain([("flow", case(&[("loss.orthogonality", "1")]))]) {
-        let whole = case.findings(&Device::flex(), 0, FloatDType::F32);
+        let whole = case.findings(&Device::flex(), 0, FloatDType::F32).unwrap();
         for micro_batch in [1, 4] {
-            for value in compare(&case.findings(&Device::flex(), micro_batch, FloatDType::F32), &whole, 1e-4) {
+            for value in compare(&case.findings(&Device::flex(), micro_batch, FloatDType::F32).unwrap(), &whole, 1e-4) {
                 // Gradients that are zero but for rounding are as large as the loss allows.
                 assert!(value.distance <= value.allowed.max(1e-4), "{name}, micro-batch {micro_batch}: {value:?}");
             }
@@ -105,7 +105,7 @@ fn the_discriminator_and_the_vae_learn_only_from_their_own_terms() {
         let terms = ["loss.reconstruction", "loss.kl", "loss.total_correlation", "loss.discriminator"];
         let sets = terms.map(|term| (term, if term == kept { "1" } else { "0" }));
         let case = Case::new(&config("factor-vae-rooms-small", &[&sets[..], &[("data.size", "8")]].concat()), 6);
-        let findings = case.findings(&Device::flex(), 0, FloatDType::F32);
+        let findings = case.findings(&Device::flex(), 0, FloatDType::F32).unwrap();
         ["gradient.encoder.", "gradient.discriminator."].map(|network| {
             findings.iter().any(|(name, values)| name.starts_with(network) && values.iter().any(|&value| value != 0.0))
         })
@@ -116,7 +116,7 @@ fn the_discriminator_and_the_vae_learn_only_from_their_own_terms() {
 #[test]
 fn every_method_computes_in_bf16() {
     for (name, case) in others() {
-        let findings = case.findings(&Device::flex(), 0, FloatDType::BF16);
+        let findings = case.findings(&Device::flex(), 0, FloatDType::BF16).unwrap();
         assert!(findings.iter().flat_map(|(_, values)| values).all(|value| value.is_finite()), "{name}");
     }
 }
@@ -124,7 +124,7 @@ fn every_method_computes_in_bf16() {
 #[test]
 fn only_the_orthogonality_loss_trains_the_routing() {
     for (weight, trained) in [("0", false), ("0.01", true)] {
-        let findings = case(&[("loss.orthogonality", weight)]).findings(&Device::flex(), 0, FloatDType::F32);
+        let findings = case(&[("loss.orthogonality", weight)]).findings(&Device::flex(), 0, FloatDType::F32).unwrap();
         let moves =
             |name: &str| findings.iter().find(|found| found.0 == name).unwrap().1.iter().any(|&value| value != 0.0);
         assert_eq!(moves("gradient.routing.query.weight"), trained);
@@ -136,7 +136,8 @@ fn only_the_orthogonality_loss_trains_the_routing() {
 #[test]
 fn bf16_losses_are_near_float32s_and_not_the_same() {
     let case = case(&[]);
-    let [half, full] = [FloatDType::BF16, FloatDType::F32].map(|compute| case.findings(&Device::flex(), 0, compute));
+    let [half, full] =
+        [FloatDType::BF16, FloatDType::F32].map(|compute| case.findings(&Device::flex(), 0, compute).unwrap());
     for value in compare(&half, &full, 0.03).iter().filter(|value| value.name.starts_with("loss.")) {
         assert!(0.0 < value.distance && value.distance <= value.allowed, "{value:?}");
     }

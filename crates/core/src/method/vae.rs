@@ -128,7 +128,7 @@ impl Objective for Vae {
         let mut terms = vec![self.loss.term("kl", q.kl())];
         if let Some(discriminator) = &self.discriminator {
             terms.push(self.loss.term(TOTAL_CORRELATION, discriminator.total_correlation(&pass.weights, z.clone())));
-            terms.push(self.loss.term("discriminator", discriminator.loss(&pass.weights, z, batch.keys[0])));
+            terms.push(self.loss.term("discriminator", discriminator.loss(&pass.weights, z, batch)));
         } else if self.loss.has(TOTAL_CORRELATION) {
             terms.push(self.loss.term(TOTAL_CORRELATION, q.total_correlation(z)));
         }

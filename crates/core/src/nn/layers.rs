@@ -1,7 +1,7 @@
 //! Single layers: their parameters, and the kernel that applies them.
 
 use burn::tensor::Tensor;
-use factorflow_kernels::{self as kernels, Activation, Window};
+use factorflow_kernels::{self as kernels, Activation, Dropout, Window};
 
 use crate::params::{Init, Param, Scope, Weights};
 
@@ -155,6 +155,12 @@ impl GroupNorm {
         kernels::group_norm(x, w.get(gamma), w.get(beta), self.groups, self.eps, modulation, activation)
     }
 
+    /// As [`Self::forward`] with SiLU, and then dropout.
+    pub(crate) fn dropped(&self, w: &Weights, x: Tensor<4>, modulation: Tensor<2>, dropout: &Dropout) -> Tensor<4> {
+        let affine = [self.affine.gamma, self.affine.beta].map(|param| w.get(param));
+        kernels::group_norm_dropped(x, affine, (self.groups, self.eps), Some(modulation), Activation::Silu, dropout)
+    }
+
     pub(crate) fn silu(&self, w: &Weights, x: Tensor<4>) -> Tensor<4> {
         self.forward(w, x, None, Activation::Silu)
     }
@@ -206,7 +212,7 @@ impl NormalisedConv {
         let unbiased = count / (count - 1.0).max(1.0);
         for (running, batch, factor) in [(self.mean, mean, 1.0), (self.variance, variance, unbiased)] {
             let batch = batch.without_autodiff().cast(burn::tensor::FloatDType::F32);
-            statistics.push((running, w.exact(running) * (1.0 - Self::MOMENTUM) + batch * (factor * Self::MOMENTUM)));
+            statistics.push((running, w.get(running) * (1.0 - Self::MOMENTUM) + batch * (factor * Self::MOMENTUM)));
         }
         y
     }

@@ -1,7 +1,7 @@
 //! The U-Net's residual block, modulated by the time.
 
-use burn::tensor::Tensor;
-use factorflow_kernels::{self as kernels, Activation};
+use burn::tensor::{Int, Tensor};
+use factorflow_kernels::{self as kernels, Activation, Dropout};
 
 use super::{
     layers::{Conv, GroupNorm, Linear},
@@ -62,13 +62,21 @@ impl Residual {
     }
 
     /// `time` is `[batch, time width]`, after its SiLU. Dropout acts only when there are `keys`, one per sample.
-    pub(super) fn forward(&self, w: &Weights, x: Tensor<4>, time: Tensor<2>, keys: Option<&[u32]>) -> Tensor<4> {
+    pub(super) fn forward(
+        &self,
+        w: &Weights,
+        x: Tensor<4>,
+        time: Tensor<2>,
+        keys: Option<Tensor<1, Int>>,
+    ) -> Tensor<4> {
         let h = self.conv1.forward(w, self.resample.apply(self.norm1.silu(w, x.clone())));
-        let mut h = self.norm2.forward(w, h, Some(self.time.forward(w, time)), Activation::Silu);
-        if let Some(keys) = keys.filter(|_| self.dropout > 0.0) {
-            let keys: Vec<u32> = keys.iter().map(|key| key ^ self.salt).collect();
-            h = kernels::dropout(h, self.dropout, &keys);
-        }
+        let modulation = self.time.forward(w, time);
+        let h = match keys.filter(|_| self.dropout > 0.0) {
+            Some(keys) => {
+                self.norm2.dropped(w, h, modulation, &Dropout { probability: self.dropout, keys, salt: self.salt })
+            }
+            None => self.norm2.forward(w, h, Some(modulation), Activation::Silu),
+        };
         let x = self.resample.apply(x);
         let x = match &self.shortcut {
             Some(shortcut) => shortcut.forward(w, x),

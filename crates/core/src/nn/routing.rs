@@ -1,12 +1,12 @@
 //! Output attention, which shares the velocity out among the factors, and the loss that keeps the shares apart.
 
 use burn::tensor::{Tensor, activation::softmax};
-use factorflow_kernels::routed_overlap;
+use factorflow_kernels::{matmul, routed_overlap};
 
 use super::layers::Linear;
 use crate::{
     params::{Scope, Weights},
-    tensors::upload,
+    tensors::identity,
 };
 
 /// Under the root of each norm: the velocity starts at zero, where a norm has no derivative.
@@ -37,7 +37,7 @@ impl Routing {
         let ([batch, height, width, _], units) = (h.dims(), tokens.dims()[1]);
         let (q, k) = self.project(w, h, tokens);
         let scale = (q.dims()[2] as f32).sqrt();
-        softmax(q.matmul(k.swap_dims(1, 2)) / scale, 2).reshape([batch, height, width, units])
+        softmax(matmul(q, k.swap_dims(1, 2)) / scale, 2).reshape([batch, height, width, units])
     }
 
     /// `[batch, units, units]`: the inner products of the factor velocities `v_i = Attn_i v` (Eq. 18 and 19).
@@ -52,9 +52,7 @@ impl Routing {
 /// Eq. 16: the mean over samples and pairs `i != j` of `(<v_i, v_j> / (|v_i| |v_j| + epsilon))^2`.
 pub(crate) fn orthogonality(inner_products: Tensor<3>) -> Tensor<1> {
     let [batch, units, _] = inner_products.dims();
-    let identity = (0..units * units).map(|cell| f32::from(cell % (units + 1) == 0)).collect();
-    let identity = upload(identity, [1, units, units], &inner_products.device().without_autodiff());
-    let diagonal = inner_products.clone() * identity;
+    let diagonal = inner_products.clone() * identity(units, &inner_products.device().without_autodiff());
     let norms = (diagonal.clone().sum_dim(2) + NORM_FLOOR).sqrt();
     let cosines = (inner_products - diagonal) / (norms.clone() * norms.reshape([batch, 1, units]) + EPSILON);
     cosines.square().sum() / (batch * units * (units - 1)).max(1) as f32
@@ -68,7 +66,7 @@ mod tests {
     use crate::{
         params::Layout,
         random::{keyed, normals},
-        tensors::download,
+        tensors::{download, upload},
     };
 
     fn loss(inner_products: Vec<f32>, units: usize) -> f32 {

@@ -1,6 +1,6 @@
 //! The U-Net (the flow paper's Table 6): a latent, a time and tokens to a prediction shaped like the latent.
 
-use burn::tensor::Tensor;
+use burn::tensor::{Int, Tensor};
 use factorflow_kernels::{Activation, activate, concat_channels};
 use serde::{Deserialize, Serialize};
 
@@ -230,27 +230,40 @@ impl Unet {
         Condition(self.transformers.iter().map(|block| block.memory(w, tokens.clone())).collect())
     }
 
-    /// `times` has one value per sample. Dropout acts only when there are `keys`, also one per sample.
+    /// How a time enters: `cos(time f_j)`, then `sin(time f_j)`, with `f_j = 10000^(-j / half)` for `j < half`.
+    pub(crate) fn sinusoids(&self) -> impl Fn(f32) -> Vec<f32> + use<> {
+        let half = self.features / 2;
+        let frequencies: Vec<f64> = (0..half).map(|j| 10_000_f64.powf(-(j as f64) / half as f64)).collect();
+        move |time| {
+            let angles = frequencies.iter().map(|frequency| f64::from(time) * frequency);
+            angles.clone().map(f64::cos).chain(angles.map(f64::sin)).map(|value| value as f32).collect()
+        }
+    }
+
+    /// The [sinusoids](Self::sinusoids) of one time, for `count` samples.
+    pub(crate) fn at(&self, w: &Weights, time: f32, count: usize) -> Tensor<2> {
+        upload(self.sinusoids()(time).repeat(count), [count, self.features], &w.device())
+    }
+
+    /// `times` has each sample's [sinusoids](Self::sinusoids). Dropout acts only when there are `keys`, one per sample.
     pub(crate) fn forward(
         &self,
         w: &Weights,
         z: Tensor<4>,
-        times: &[f32],
+        times: Tensor<2>,
         condition: &Condition,
-        keys: Option<&[u32]>,
+        keys: Option<Tensor<1, Int>>,
     ) -> Prediction {
-        let features = times.iter().flat_map(|&time| sinusoids(time, self.features)).collect();
-        let features = w.input(upload(features, [times.len(), self.features], &w.device()));
-        let time = self.time.iter().fold(features, |x, layer| activate(layer.forward(w, x), Activation::Silu));
+        let time = self.time.iter().fold(w.input(times), |x, layer| activate(layer.forward(w, x), Activation::Silu));
 
         let mut skips = Vec::new();
         let mut h = self.stem.forward(w, w.input(z));
         if let Some(positions) = self.positions {
-            h = h + w.get(positions).unsqueeze();
+            h = h + w.input(w.get(positions)).unsqueeze();
         }
         for op in &self.program {
             match *op {
-                Op::Residual(index) => h = self.residuals[index].forward(w, h, time.clone(), keys),
+                Op::Residual(index) => h = self.residuals[index].forward(w, h, time.clone(), keys.clone()),
                 Op::Transformer(index) => h = self.transformers[index].forward(w, h, condition.0[index].clone()),
                 Op::Store => skips.push(h.clone()),
                 Op::Join => h = concat_channels(h, skips.pop().expect("a join follows a store")),
@@ -258,11 +271,4 @@ impl Unet {
         }
         Prediction { output: w.output(self.head.forward(w, self.norm.silu(w, h.clone()))), hidden: h }
     }
-}
-
-/// `cos(time f_j)`, then `sin(time f_j)`, with `f_j = 10000^(-j / half)` for `j < half = count / 2`.
-fn sinusoids(time: f32, count: usize) -> impl Iterator<Item = f32> {
-    let half = count / 2;
-    let angles = (0..half).map(move |j| f64::from(time) * 10_000_f64.powf(-(j as f64) / half as f64));
-    angles.clone().map(f64::cos).chain(angles.map(f64::sin)).map(|value| value as f32)
 }

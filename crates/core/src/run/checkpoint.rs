@@ -43,7 +43,7 @@ impl Checkpoint {
     }
 
     pub(crate) fn write(path: &Path, step: u64, seconds: f64, files: &[(&str, Vec<Named>)]) -> Result<Self, Error> {
-        Self::publish(path, step, seconds, files.iter().map(|(name, tensors)| Ok((*name, Named::to_bytes(tensors)))))
+        Self::publish(path, step, seconds, files.iter().map(|(name, tensors)| Ok((*name, Named::to_bytes(tensors)?))))
     }
 
     /// A copy without the optimiser's state.

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    cell::OnceCell,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +12,7 @@ use safetensors::{Dtype, SafeTensors, View, tensor::Metadata};
 use crate::{
     Error,
     params::{Layout, Weights},
-    tensors::{download, upload},
+    tensors::{read_back, upload},
 };
 
 /// A tensor on its way into a file. It is read from its device only when its turn comes.
@@ -36,27 +37,39 @@ impl Named {
         named.collect()
     }
 
-    pub(crate) fn to_bytes(tensors: &[Self]) -> Vec<u8> {
-        safetensors::serialize(tensors.iter().map(|named| (&named.name, named)), None)
-            .expect("each size fits its shape")
+    pub(crate) fn to_bytes(tensors: &[Self]) -> Result<Vec<u8>, Error> {
+        let failure = OnceCell::new();
+        let readings = tensors.iter().map(|named| (&named.name, Reading { named, failure: &failure }));
+        let bytes = safetensors::serialize(readings, None).expect("each size fits its shape");
+        failure.into_inner().map_or(Ok(bytes), Err)
     }
 }
 
-impl View for &Named {
+/// The format's writer takes no error, so the first is noted beside it.
+struct Reading<'a> {
+    named: &'a Named,
+    failure: &'a OnceCell<Error>,
+}
+
+impl View for Reading<'_> {
     fn dtype(&self) -> Dtype {
         Dtype::F32
     }
 
     fn shape(&self) -> &[usize] {
-        &self.shape
+        &self.named.shape
     }
 
     fn data(&self) -> Cow<'_, [u8]> {
-        Cow::Owned(download(self.tensor.clone()).into_iter().flat_map(f32::to_le_bytes).collect())
+        let values = read_back(self.named.tensor.clone()).unwrap_or_else(|error| {
+            self.failure.get_or_init(|| error);
+            vec![0.0; self.data_len() / 4]
+        });
+        Cow::Owned(values.into_iter().flat_map(f32::to_le_bytes).collect())
     }
 
     fn data_len(&self) -> usize {
-        4 * self.shape.iter().product::<usize>()
+        4 * self.named.shape.iter().product::<usize>()
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     Field,
     runge_kutta::{Tableau, increment},
 };
-use crate::{Error, tensors::download};
+use crate::{Error, tensors::read_back};
 
 pub(super) const TABLEAU: Tableau = Tableau {
     a: &[
@@ -27,27 +27,25 @@ const MAX_STEPS: usize = 2_000;
 
 /// The largest root mean square of `x / (tolerance (1 + size))` over the samples, so that each meets the tolerance
 /// whatever shares its batch. Infinite if any is not a number.
-fn scaled_norm(x: Tensor<4>, size: Tensor<4>, tolerance: f64) -> f64 {
-    let squares = download((x / ((size + 1.0) * tolerance)).square().flatten::<2>(1, 3).mean_dim(1));
-    squares
-        .iter()
-        .map(|&square| if square.is_nan() { f64::INFINITY } else { f64::from(square).sqrt() })
-        .fold(0.0, f64::max)
+fn scaled_norm(x: Tensor<4>, size: Tensor<4>, tolerance: f64) -> Result<f64, Error> {
+    let squares = read_back((x / ((size + 1.0) * tolerance)).square().flatten::<2>(1, 3).mean_dim(1))?;
+    let norms = squares.iter().map(|&square| if square.is_nan() { f64::INFINITY } else { f64::from(square).sqrt() });
+    Ok(norms.fold(0.0, f64::max))
 }
 
 /// A first step size from the sizes of the state, the slope and its change (Hairer, Norsett and Wanner, II.4).
-fn first_step(field: &mut Field, z: &Tensor<4>, k_1: &Tensor<4>, tolerance: f64) -> f64 {
+fn first_step(field: &mut Field, z: &Tensor<4>, k_1: &Tensor<4>, tolerance: f64) -> Result<f64, Error> {
     let norm = |x| scaled_norm(x, z.clone().abs(), tolerance);
-    let (d_0, d_1) = (norm(z.clone()), norm(k_1.clone()));
+    let (d_0, d_1) = (norm(z.clone())?, norm(k_1.clone())?);
     let h_0 = if d_0.min(d_1) < 1e-5 { 1e-6 } else { (0.01 * d_0 / d_1).min(1.0) };
-    let d_2 = norm(field(h_0, z.clone() + k_1.clone() * h_0) - k_1.clone()) / h_0;
-    (100.0 * h_0).min((0.01 / d_1.max(d_2)).powf(0.2))
+    let d_2 = norm(field(h_0, z.clone() + k_1.clone() * h_0) - k_1.clone())? / h_0;
+    Ok((100.0 * h_0).min((0.01 / d_1.max(d_2)).powf(0.2)))
 }
 
 pub(super) fn solve(field: &mut Field, mut z: Tensor<4>, tolerance: f64) -> Result<Tensor<4>, Error> {
     let mut t = 0.0;
     let mut k_1 = field(t, z.clone());
-    let mut h = first_step(field, &z, &k_1, tolerance);
+    let mut h = first_step(field, &z, &k_1, tolerance)?;
     for _ in 0..MAX_STEPS {
         if h < 1e-10 {
             break;
@@ -57,7 +55,7 @@ pub(super) fn solve(field: &mut Field, mut z: Tensor<4>, tolerance: f64) -> Resu
         h = h.min(1.0 - t);
         let (next, mut k) = TABLEAU.step(field, (t, z.clone()), h, k_1.clone());
         k.push(field(t + h, next.clone()));
-        let ratio = scaled_norm(increment(h, &ERROR, &k), z.clone().abs().max_pair(next.clone().abs()), tolerance);
+        let ratio = scaled_norm(increment(h, &ERROR, &k), z.clone().abs().max_pair(next.clone().abs()), tolerance)?;
         if ratio <= 1.0 {
             if last {
                 return Ok(next);

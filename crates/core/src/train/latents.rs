@@ -9,7 +9,7 @@ use crate::{
     Error,
     error::During,
     files::{self, Partial},
-    tensors::download,
+    tensors::read_back,
 };
 
 impl Job<'_> {
@@ -44,7 +44,7 @@ impl Job<'_> {
             if self.observer.should_stop() {
                 return Err(Error::Stopped);
             }
-            let latents = download(self.encode_rows(&first_stage.weights, chunk));
+            let latents = read_back(self.encode_rows(&first_stage.weights, chunk))?;
             file.write_all(bytemuck::cast_slice(&latents)).during("write", path)?;
             self.observer.update("computing latents", (chunk[0] + chunk.len()) as u64, Some(rows.len() as u64));
         }

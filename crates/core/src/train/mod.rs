@@ -1,13 +1,23 @@
 //! Training an experiment: its first stage if that is missing, then its method.
 
-pub(crate) mod agreement;
+mod agreement;
 mod batch;
+mod batches;
+mod case;
+#[cfg_attr(not(feature = "gpu"), allow(dead_code, reason = "only a GPU replays a step"))]
+mod feed;
 mod first_stage;
+#[cfg(feature = "gpu")]
+mod flat;
+#[cfg(feature = "gpu")]
+mod gpu_agreement;
 mod latents;
 mod pass;
+mod profile;
 mod settings;
 mod stage;
 mod state;
+mod step;
 
 use std::{
     fs::{self, File, TryLockError},
@@ -17,14 +27,20 @@ use std::{
 
 use factorflow_data::{Cache, Dataset, Pairs, Progress};
 
-pub use self::agreement::{Agreement, Case};
+#[cfg(test)]
+pub(crate) use self::agreement::compare;
+pub use self::{
+    agreement::Agreement,
+    case::Case,
+    profile::{KernelUse, Profile},
+};
 pub(crate) use self::{
     batch::{Batch, halves},
     pass::{Adversary, Objective, Pass, Term},
     settings::{Optimizer, TrainConfig},
 };
 use self::{
-    batch::{Batches, Latents, Table},
+    batches::{Batches, Latents, Table},
     first_stage::FirstStage,
     settings::Precision,
     stage::Stage,

@@ -32,6 +32,7 @@ pub(crate) struct Adversary {
 }
 
 /// One part of a loss: a mean over the samples that it was computed on.
+#[derive(Clone)]
 pub(crate) struct Term {
     pub(crate) name: &'static str,
     pub(crate) weight: f64,

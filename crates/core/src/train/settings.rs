@@ -44,8 +44,8 @@ pub(crate) struct TrainConfig {
     /// Samples in memory at once; 0 is the whole batch.
     pub(crate) micro_batch: usize,
     pub(super) optimizer: Optimizer,
-    learning_rate: f64,
-    warmup: u64,
+    pub(super) learning_rate: f64,
+    pub(super) warmup: u64,
     /// From this step to `decay_end` the rate falls linearly, to `decay_to` times itself. Both 0: it stays.
     decay_start: u64,
     decay_end: u64,

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use burn::tensor::Device;
 
-use super::{Objective, Observer, Pass, TrainConfig, batch::Batches, pass::Outcome, state::State};
+use super::{Batches, Objective, Observer, State, Term, TrainConfig, step::Stepper};
 use crate::{
     Error, Record,
     run::{Checkpoints, Log},
-    tensors::download,
+    tensors::read_back,
 };
 
 pub(super) struct Stage<'a> {
@@ -44,12 +44,10 @@ impl Stage<'_> {
         let settings = self.settings;
         observer.started(self.name, state.step, settings.steps);
         std::thread::scope(|scope| {
+            let mut stepper = Stepper::new(self.objective, settings, batches, state);
             let mut clock = Instant::now();
-            for prepared in batches.ahead(scope, state.step + 1..=settings.steps) {
-                let batch = batches.finish(prepared, self.device);
-                let compute = settings.precision.dtype();
-                let mut outcome = Pass::run(self.objective, &state.weights, &batch, settings.micro_batch, compute);
-                state.update(self.objective, &mut outcome, settings);
+            for draws in batches.ahead(scope, state.step + 1..=settings.steps) {
+                let terms = stepper.step(state, draws)?;
                 observer.stepped(state.step);
 
                 let last = state.step == settings.steps;
@@ -61,8 +59,11 @@ impl Stage<'_> {
                 }
 
                 // Only now is anything read back from the device.
-                let record = self.record(state, outcome, clock);
-                if !record.loss.is_finite() || (saves && !state.is_finite()) {
+                let record = self.record(state, terms, clock)?;
+                if !record.loss.is_finite() || (saves && !state.is_finite()?) {
+                    for (name, value) in record.terms.iter().filter(|(_, value)| !value.is_finite()) {
+                        tracing::warn!("the loss term `{name}` is {value} in step {}", state.step);
+                    }
                     return Err(Error::Diverged { stage: self.name, step: state.step });
                 }
                 if logs {
@@ -84,15 +85,15 @@ impl Stage<'_> {
     }
 
     /// Reads the losses of the step just taken, and adds the time since `clock` to the state's.
-    fn record(&self, state: &mut State, outcome: Outcome, clock: Instant) -> Record {
+    fn record(&self, state: &mut State, found: Vec<Term>, clock: Instant) -> Result<Record, Error> {
         let (mut loss, mut terms) = (0.0, Vec::new());
-        for term in outcome.terms {
-            let value = download(term.value)[0];
+        for term in found {
+            let value = read_back(term.value)?[0];
             loss += term.weight as f32 * value;
             terms.push((term.name, value));
         }
         state.seconds += clock.elapsed().as_secs_f64();
         let learning_rate = self.settings.rate(state.step) as f32;
-        Record { stage: self.name, step: state.step, seconds: state.seconds, learning_rate, loss, terms }
+        Ok(Record { stage: self.name, step: state.step, seconds: state.seconds, learning_rate, loss, terms })
     }
 }

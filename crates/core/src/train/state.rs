@@ -8,10 +8,45 @@ use crate::{
     Error,
     params::{Entry, Layout, Role, Weights},
     run::{Checkpoint, EMA, Named, OPTIMIZER, WEIGHTS},
-    tensors::download,
+    tensors::read_back,
 };
 
 const MOMENTS: [&str; 2] = ["first.", "second."];
+
+/// How an entry learns under these settings.
+pub(super) fn role(entry: &Entry, settings: &TrainConfig) -> Role {
+    match entry.role {
+        Role::Matrix if settings.optimizer != Optimizer::Muon => Role::Other,
+        role => role,
+    }
+}
+
+/// The sizes of one step's update.
+pub(super) struct Rates {
+    pub(super) adamw: AdamW,
+    /// Plain Adam's weight decay, which is added to the gradient.
+    pub(super) coupled_decay: f64,
+    pub(super) adversary: Option<AdamW>,
+}
+
+impl Rates {
+    pub(super) fn at(step: u64, objective: &dyn Objective, settings: &TrainConfig) -> Self {
+        let adam = |rate: f64, betas: [f64; 2], weight_decay: f64| {
+            let [learning_rate, beta1, beta2, weight_decay, ema_decay] =
+                [rate, betas[0], betas[1], weight_decay, settings.ema_decay(step)].map(|value| value as f32);
+            AdamW { learning_rate, beta1, beta2, eps: 1e-8, weight_decay, step, ema_decay }
+        };
+        let (coupled_decay, decoupled) = match settings.optimizer {
+            Optimizer::Adam => (settings.weight_decay, 0.0),
+            Optimizer::Adamw | Optimizer::Muon => (0.0, settings.weight_decay),
+        };
+        Self {
+            adamw: adam(settings.rate(step), settings.betas, decoupled),
+            coupled_decay,
+            adversary: objective.adversary().map(|own| adam(own.learning_rate, own.betas, 0.0)),
+        }
+    }
+}
 
 pub(super) struct State {
     /// Steps taken, and the seconds that they took.
@@ -25,7 +60,11 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn new(layout: &Layout, seed: u64, settings: &TrainConfig, device: &Device) -> Self {
-        let weights = layout.initialise(seed, device);
+        Self::at(layout.initialise(seed, device), settings)
+    }
+
+    /// Before the first step.
+    pub(super) fn at(weights: Weights, settings: &TrainConfig) -> Self {
         Self {
             step: 0,
             seconds: 0.0,
@@ -55,8 +94,9 @@ impl State {
     }
 
     /// Reads back from the device.
-    pub(super) fn is_finite(&self) -> bool {
-        [&self.weights, &self.moments[1]].iter().all(|all| download(kernels::squared_norm(&all.tensors))[0].is_finite())
+    pub(super) fn is_finite(&self) -> Result<bool, Error> {
+        let norms = [&self.weights, &self.moments[1]].map(|all| kernels::squared_norm(&all.tensors));
+        Ok(read_back(Tensor::cat(norms.into(), 0))?.iter().all(|norm| norm.is_finite()))
     }
 
     /// Takes one step: clipping, the optimisers, the running statistics and the moving average.
@@ -65,11 +105,7 @@ impl State {
         for (statistic, value) in outcome.statistics.drain(..) {
             self.weights.set(statistic, value);
         }
-        let entries = &objective.layout().entries;
-        let role = |entry: &Entry| match entry.role {
-            Role::Matrix if settings.optimizer != Optimizer::Muon => Role::Other,
-            role => role,
-        };
+        let (entries, role) = (&objective.layout().entries, |entry: &Entry| role(entry, settings));
         let one = Tensor::ones([1], &self.weights.device());
 
         // The tensors move into the kernels and back, so that those can work in place.
@@ -88,21 +124,17 @@ impl State {
             let norm = kernels::squared_norm(&[&matrices.1[..], &others.1[..]].concat()).sqrt();
             scale = ((norm + 1e-6).recip() * settings.clip).clamp_max(1.0);
         }
-        let mut adamw = self.adam(settings.rate(self.step), settings.betas, settings);
-        if settings.optimizer != Optimizer::Adam {
-            adamw.weight_decay = settings.weight_decay as f32;
-        } else if settings.weight_decay > 0.0 {
+        let Rates { adamw, coupled_decay, adversary: own } = Rates::at(self.step, objective, settings);
+        if coupled_decay > 0.0 {
             let scale = std::mem::replace(&mut scale, one.clone());
-            let decayed = |(slot, gradient): (&Slot, Tensor<1>)| {
-                gradient * scale.clone() + slot.weight.clone() * settings.weight_decay
-            };
+            let decayed =
+                |(slot, gradient): (&Slot, Tensor<1>)| gradient * scale.clone() + slot.weight.clone() * coupled_decay;
             others.1 = others.0.iter().zip(others.1).map(decayed).collect();
         }
 
         let columns: Vec<_> = entries.iter().filter(|entry| role(entry) == Role::Matrix).map(Entry::columns).collect();
         let mut matrices = kernels::muon(matrices.0, matrices.1, &columns, scale.clone(), adamw).into_iter();
         let mut others = kernels::adamw(others.0, others.1, scale, adamw).into_iter();
-        let own = objective.adversary().map(|own| self.adam(own.learning_rate, own.betas, settings));
         let mut adversary = own.map(|own| kernels::adamw(adversary.0, adversary.1, one, own)).into_iter().flatten();
         let mut statistics = statistics.into_iter().map(|slot| Slot {
             ema: slot.ema.map(|ema| ema * adamw.ema_decay + slot.weight.clone() * (1.0 - adamw.ema_decay)),
@@ -114,6 +146,11 @@ impl State {
             Role::Adversary => adversary.next(),
             Role::Other => others.next(),
         });
+        self.put_slots(slots);
+    }
+
+    /// The reverse of [`Self::take_slots`].
+    pub(super) fn put_slots(&mut self, slots: impl IntoIterator<Item = Slot>) {
         for Slot { weight, first, second, ema } in slots {
             self.weights.tensors.push(weight);
             self.moments[0].tensors.push(first);
@@ -124,14 +161,7 @@ impl State {
         }
     }
 
-    /// This step's update, without weight decay.
-    fn adam(&self, rate: f64, betas: [f64; 2], settings: &TrainConfig) -> AdamW {
-        let [learning_rate, beta1, beta2, ema_decay] =
-            [rate, betas[0], betas[1], settings.ema_decay(self.step)].map(|value| value as f32);
-        AdamW { learning_rate, beta1, beta2, eps: 1e-8, weight_decay: 0.0, step: self.step, ema_decay }
-    }
-
-    fn take_slots(&mut self) -> impl Iterator<Item = Slot> + use<> {
+    pub(super) fn take_slots(&mut self) -> impl Iterator<Item = Slot> + use<> {
         let take = |weights: &mut Weights| std::mem::take(&mut weights.tensors).into_iter();
         let mut ema = self.ema.as_mut().map(take);
         let [first, second] = self.moments.each_mut().map(take);

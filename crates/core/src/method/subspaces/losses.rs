@@ -3,10 +3,11 @@
 //! `s` is `[2 pairs, subspaces, width]`: the first member of every pair, and then the second.
 
 use burn::tensor::{Tensor, activation::softmax};
+use factorflow_kernels::matmul;
 
 use crate::{
-    tensors::{log_sum_exp, upload, upload_rows},
-    train::halves,
+    tensors::{identity, log_sum_exp},
+    train::{Batch, halves},
 };
 
 /// Each subspace's mean squared distance from its mean, `[1, subspaces, 1]`.
@@ -26,7 +27,7 @@ pub(super) fn oracle(s: Tensor<3>, distances: Tensor<2>) -> Tensor<2> {
     let s = s.without_autodiff();
     let s = (s.clone() - s.mean_dim(0)).swap_dims(0, 1);
     let norms = s.clone().square().sum_dim(2);
-    let between = norms.clone() + norms.swap_dims(1, 2) - s.clone().matmul(s.swap_dims(1, 2)) * 2.0;
+    let between = norms.clone() + norms.swap_dims(1, 2) - matmul(s.clone(), s.swap_dims(1, 2)) * 2.0;
     let sizes = between.clamp_min(0.0).sqrt().flatten::<2>(1, 2).mean_dim(1).reshape([1, -1]);
     let ratios = distances.without_autodiff() / (sizes + 1e-8);
     let largest = (ratios.clone() - ratios.max_dim(1)).greater_equal_elem(0.0).float();
@@ -56,8 +57,8 @@ pub(super) fn contrast(s: Tensor<3>, temperature: f64) -> Tensor<1> {
     let [first, second] = halves(s.clone() - s.mean_dim(0)).map(|half| half.swap_dims(0, 1));
     // The first member's norm is the same for every candidate, so the softmax does without it.
     let norms = second.clone().square().sum_dim(2).swap_dims(1, 2);
-    let logits = (first.matmul(second.swap_dims(1, 2)) * 2.0 - norms) * temperature;
-    let partners = Tensor::<2>::eye(count / 2, &device).unsqueeze();
+    let logits = (matmul(first, second.swap_dims(1, 2)) * 2.0 - norms) * temperature;
+    let partners = identity(count / 2, &device);
     let l = log_sum_exp(logits.clone(), 2) - (logits * partners).sum_dim(2);
     (l.clone().sum_dim(0) - log_sum_exp(l, 0)).mean() / subspaces as f32
 }
@@ -68,19 +69,26 @@ pub(super) fn sparsity(s: Tensor<3>) -> Tensor<1> {
     (s * others).abs().sum_dim(1).mean()
 }
 
-/// Codes with one subspace of a pair's first member and the rest of its second. There is one for each `uniform` draw,
-/// and none twice.
-pub(super) fn hybrids(s: Tensor<3>, uniform: &[f32]) -> Tensor<3> {
-    let ([count, subspaces, _], device) = (s.dims(), s.device().without_autodiff());
-    let mut all: Vec<usize> = (0..count / 2 * subspaces).collect();
-    let (total, count) = (all.len(), uniform.len().min(all.len()));
-    for (index, &u) in uniform[..count].iter().enumerate() {
+/// Codes with one subspace of a pair's first member and the rest of its second. There is one for each sample of the
+/// batch, and none twice.
+pub(super) fn hybrids(s: Tensor<3>, batch: &Batch) -> Tensor<3> {
+    let [count, subspaces, _] = s.dims();
+    let chosen = move |uniform: &[f32]| distinct(count / 2 * subspaces, uniform).into_iter();
+    let pairs = batch.indices(move |chance| chosen(chance.uniform).map(|hybrid| hybrid / subspaces).collect());
+    let one_hot = move |hybrid: usize| (0..subspaces).map(move |i| f32::from(i == hybrid % subspaces));
+    let own = batch.values(move |chance| chosen(chance.uniform).flat_map(one_hot).collect());
+    let [first, second] = halves(s).map(|half| half.select(0, pairs.clone()));
+    second.clone() + (first - second) * own.reshape([pairs.dims()[0], subspaces, 1])
+}
+
+/// A number below `total` for each `uniform` draw, for as long as there is one that has not been given.
+fn distinct(total: usize, uniform: &[f32]) -> Vec<usize> {
+    let mut all: Vec<usize> = (0..total).collect();
+    for (index, &u) in uniform.iter().take(total).enumerate() {
         all.swap(index, index + (f64::from(u) * (total - index) as f64) as usize);
     }
-    let pairs: Vec<usize> = all[..count].iter().map(|hybrid| hybrid / subspaces).collect();
-    let own = all[..count].iter().flat_map(|hybrid| (0..subspaces).map(move |i| f32::from(i == hybrid % subspaces)));
-    let [first, second] = halves(s).map(|half| half.select(0, upload_rows(&pairs, &device)));
-    second.clone() + (first - second) * upload(own.collect(), [count, subspaces, 1], &device)
+    all.truncate(uniform.len());
+    all
 }
 
 /// Eq. 3, over all subspaces: the mean square of what decoding and encoding again did to the hybrids.
@@ -99,7 +107,7 @@ mod tests {
     use burn::tensor::Device;
 
     use super::*;
-    use crate::tensors::download;
+    use crate::tensors::{download, upload};
 
     /// Two pairs in two subspaces of a plane. The first subspace is ten times the second's size.
     fn codes() -> Tensor<3> {
@@ -148,8 +156,11 @@ mod tests {
     #[test]
     fn hybrids_take_one_subspace_from_the_first_member_and_never_repeat() {
         let all = [[0., 0., 1., 0.5], [1., 0., 1., 0.], [0., 20., 1., 0.1], [3., 24., 1., 0.]];
-        assert_close(hybrids(codes(), &[0.0; 4]), all.as_flattened());
-        assert_close(hybrids(codes(), &[0.99; 4]), [3, 0, 1, 2].map(|index| all[index]).as_flattened());
+        assert_close(hybrids(codes(), &Batch::drawn(1, &[0.0; 4])), all.as_flattened());
+        assert_close(
+            hybrids(codes(), &Batch::drawn(1, &[0.99; 4])),
+            [3, 0, 1, 2].map(|index| all[index]).as_flattened(),
+        );
         assert_close(consistency(codes().narrow(0, 2, 1)), &[(1.0 + 1.0 + 0.25) / 4.0]);
     }
 

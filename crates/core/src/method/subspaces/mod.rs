@@ -154,8 +154,9 @@ impl SubspaceConfig {
     }
 
     /// The codes that a batch of pairs is decoded from.
-    pub(super) fn exchanged(&self, s: Tensor<3>, step: u64) -> Tensor<3> {
-        if !self.exchange || step < self.distance_at {
+    pub(super) fn exchanged(&self, s: Tensor<3>, batch: &Batch) -> Tensor<3> {
+        let from = self.distance_at;
+        if !self.exchange || batch.scheduled(move |step| step < from) {
             return s;
         }
         let fixed = s.clone().without_autodiff();
@@ -183,7 +184,8 @@ impl SubspaceConfig {
         s: Tensor<3>,
         round_trip: impl Fn(Tensor<3>) -> Tensor<3>,
     ) -> Vec<Term> {
-        let Some([w_1, w_2]) = self.ramps(batch.step) else { return Vec::new() };
+        let config = *self;
+        let Some([w_1, w_2]) = batch.scheduled(move |step| config.ramps(step)) else { return Vec::new() };
         let inverse_scale = self.inverse_scale(s.clone());
         let scaled = self.grouped(s.clone() * inverse_scale.clone());
         let distances = losses::distances(scaled.clone());
@@ -195,7 +197,7 @@ impl SubspaceConfig {
             Oracle::Soft => losses::soft_distance(distances.clone(), self.margin),
         };
         let consistency = || {
-            let hybrids = losses::hybrids(self.grouped(s.clone()), &batch.uniform).reshape([0, s.dims()[1] as i64, -1]);
+            let hybrids = losses::hybrids(self.grouped(s.clone()), batch).reshape([0, s.dims()[1] as i64, -1]);
             losses::consistency((round_trip(hybrids.clone()) - hybrids) * inverse_scale.clone())
         };
         let terms: [(_, f64, &dyn Fn() -> Tensor<1>); 5] = [
@@ -223,9 +225,9 @@ mod tests {
         let (firsts, seconds) = ([[0., 0., 0., 0.], [9., 9., 0., 0.]], [[9., 1., 2., 2.], [9., 9., 9., 9.]]);
         let s = upload([firsts, seconds].as_flattened().as_flattened().to_vec(), [4, 4, 1], &Device::flex());
         let config = SubspaceConfig { tokens: Some(2), distance_at: 5, ..SubspaceConfig::for_tokens() };
-        assert_eq!(download(config.exchanged(s.clone(), 4)), download(s.clone()));
+        assert_eq!(download(config.exchanged(s.clone(), &Batch::drawn(4, &[0.0; 4]))), download(s.clone()));
         let expected = [[0., 0., 2., 2.], [9., 9., 0., 0.], [9., 1., 0., 0.], [9., 9., 9., 9.]];
-        assert_eq!(download(config.exchanged(s, 5)), expected.as_flattened());
+        assert_eq!(download(config.exchanged(s, &Batch::drawn(5, &[0.0; 4]))), expected.as_flattened());
     }
 
     /// With 30 epochs, the authors' extra terms start in epoch 8 and consistency in 10; they are full in 12 and 15.

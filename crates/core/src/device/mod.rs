@@ -1,9 +1,20 @@
-//! Choosing where networks run. This is the only file that names a device.
+//! Choosing where networks run.
+
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(feature = "gpu")]
+mod gpu;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 
 use std::{fmt, str::FromStr};
 
-use burn::tensor::{DType, Device as BurnDevice};
+use burn::tensor::Device as BurnDevice;
 
+#[cfg(feature = "cuda")]
+use self::cuda::open as cuda;
+#[cfg(feature = "wgpu")]
+use self::wgpu::open as wgpu;
 use crate::Error;
 
 /// A device as the user names it.
@@ -58,20 +69,30 @@ pub struct Device {
 }
 
 impl Device {
-    /// Opens a device, or says why the build or the machine cannot.
+    /// Opens a device, or says why the build or the machine cannot. A GPU has to compute a known answer first.
     pub fn open(name: DeviceName) -> Result<Self, Error> {
         let opened = match name {
-            DeviceName::Auto => Ok(cuda(0).or_else(|_| wgpu(None, false)).unwrap_or_else(|_| cpu())),
+            DeviceName::Auto => {
+                Ok(usable("cuda", cuda(0)).or_else(|| usable("wgpu", wgpu(None, false))).unwrap_or_else(cpu))
+            }
             DeviceName::Cpu => Ok(cpu()),
             DeviceName::Cuda(index) => cuda(index),
             DeviceName::Wgpu(index) => wgpu(index, true),
         };
-        opened.map_err(|reason| Error::Device { name: name.to_string(), reason })
+        opened.map_err(|(Refusal::Absent(reason) | Refusal::Unusable(reason))| Error::Device {
+            name: name.to_string(),
+            reason,
+        })
     }
 
     /// The hardware behind it.
     pub fn description(&self) -> &str {
         &self.description
+    }
+
+    /// Whether it is any but the CPU.
+    pub fn is_gpu(&self) -> bool {
+        self.name != DeviceName::Cpu
     }
 
     pub(crate) fn inner(&self) -> &BurnDevice {
@@ -90,7 +111,8 @@ impl Device {
 
     pub(crate) fn require_bf16(&self) -> Result<(), Error> {
         // Burn's CPU backend can store bf16, but computes with it several times slower than with float32.
-        if self.name != DeviceName::Cpu && self.inner.supports_dtype(DType::BF16) {
+        #[cfg(feature = "gpu")]
+        if factorflow_kernels::gpu::has_tensor_cores(&self.inner, burn::tensor::FloatDType::BF16) {
             return Ok(());
         }
         let reason = "it has no bf16 arithmetic. Set train.precision to \"f32\"".to_owned();
@@ -109,60 +131,36 @@ fn cpu() -> Device {
     Device { name: DeviceName::Cpu, inner: BurnDevice::flex(), description, table_limit: 0 }
 }
 
+/// Why a GPU was not opened.
+enum Refusal {
+    /// The build or the machine has none.
+    Absent(String),
+    /// There is one, and something is wrong.
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
+    Unusable(String),
+}
+
+/// Whoever has a GPU is told why it is passed over.
+fn usable(name: &str, opened: Result<Device, Refusal>) -> Option<Device> {
+    if let Err(Refusal::Unusable(reason)) = &opened {
+        tracing::warn!("passing over the device `{name}`: {reason}");
+    }
+    opened.ok()
+}
+
 #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
-fn not_built(feature: &str) -> String {
-    format!("this binary was built without it. Install it with `--features {feature}`, or use --device cpu")
+fn not_built(feature: &str) -> Result<Device, Refusal> {
+    let reason =
+        format!("this binary was built without it. Install it with `--features {feature}`, or use --device cpu");
+    Err(Refusal::Absent(reason))
 }
 
 #[cfg(not(feature = "cuda"))]
-fn cuda(_: usize) -> Result<Device, String> {
-    Err(not_built("cuda"))
-}
-
-#[cfg(feature = "cuda")]
-fn cuda(index: usize) -> Result<Device, String> {
-    use cudarc::{driver, nvrtc};
-
-    // Without its libraries Burn panics in a worker thread, so they are looked for first.
-    // SAFETY: both calls only load NVIDIA's own libraries, as Burn is about to.
-    let (has_driver, has_nvrtc) = unsafe { (driver::sys::is_culib_present(), nvrtc::sys::is_culib_present()) };
-    if !has_driver {
-        return Err("no NVIDIA driver (libcuda) was found. Install one, or use --device cpu".to_owned());
-    }
-    if !has_nvrtc {
-        return Err("the CUDA toolkit's libnvrtc was not found. Add its folder to LD_LIBRARY_PATH".to_owned());
-    }
-    let explain = |error| format!("the driver answers {error}. See what nvidia-smi lists, or use --device cpu");
-    let context = driver::CudaContext::new(index).map_err(explain)?;
-    let (free, _) = context.mem_get_info().map_err(explain)?;
-    Ok(Device {
-        name: DeviceName::Cuda(index),
-        inner: BurnDevice::cuda(index),
-        description: context.name().map_err(explain)?,
-        // The second bound keeps every index of a table within 31 bits.
-        table_limit: (free / 8).min(8_000_000_000),
-    })
+fn cuda(_: usize) -> Result<Device, Refusal> {
+    not_built("cuda")
 }
 
 #[cfg(not(feature = "wgpu"))]
-fn wgpu(_: Option<usize>, _: bool) -> Result<Device, String> {
-    Err(not_built("wgpu"))
-}
-
-#[cfg(feature = "wgpu")]
-fn wgpu(index: Option<usize>, allow_software: bool) -> Result<Device, String> {
-    use burn::tensor::{DeviceKind, wgpu::wgpu::DeviceType};
-
-    let options =
-        BurnDevice::wgpu_options().device_kind(index.map_or(DeviceKind::DefaultDevice, DeviceKind::DiscreteGpu));
-    let (inner, setup) = options
-        .init_with_setup()
-        .map_err(|error| format!("{error}. Install a Vulkan driver for the GPU, or use --device cpu"))?;
-    let adapter = setup.adapter.get_info();
-    if adapter.device_type == DeviceType::Cpu && !allow_software {
-        return Err("there is only a software adapter".to_owned());
-    }
-    // wgpu does not tell how much memory is free.
-    let table_limit = (setup.device.limits().max_storage_buffer_binding_size as usize).min(1 << 30);
-    Ok(Device { name: DeviceName::Wgpu(index), inner, description: adapter.name, table_limit })
+fn wgpu(_: Option<usize>, _: bool) -> Result<Device, Refusal> {
+    not_built("wgpu")
 }

@@ -2,8 +2,8 @@
 
     python -m benches.speed --binary target/release/factorflow
 
-PyTorch's time is that of its fastest variant: eager, channels-last or torch.compile. What it compiles stays in its
-own cache, so the first run is the longest.
+PyTorch's time is that of its fastest variant: eager, channels-last, torch.compile, or on a GPU that with CUDA graphs.
+What it compiles stays in its own cache, so the first run is the longest.
 """
 
 import argparse
@@ -54,6 +54,7 @@ def arguments() -> argparse.Namespace:
     add("--quickstart", default="quickstart", metavar="CONFIG", help="for the row quickstart")
     add("--inference", metavar="CONFIG", help="for the rows sample and encode (default: as --quickstart)")
     add("--images", type=positive, default=10_000, help="how many to encode (default: 10,000)")
+    add("--cache", type=Path, help="factorflow's cache, to keep compiled kernels (default: a temporary one)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key of every row's config")
     args = parser.parse_args()
     if args.threads > cores:
@@ -66,7 +67,7 @@ def arguments() -> argparse.Namespace:
 
 def make_row(name: str, args: argparse.Namespace) -> Row:
     overrides = [*args.set, "train.precision=f32"]
-    # A GPU's steps are short, and its first ones tune kernels.
+    # A GPU's steps are short, and its first ones compile kernels and record a graph.
     more = 5 if args.device == "cuda" else 1
     if name in ("sample", "encode"):
         model = args.inference or args.quickstart
@@ -95,11 +96,10 @@ def make_row(name: str, args: argparse.Namespace) -> Row:
 
 
 def run_row(name: str, args: argparse.Namespace, folder: Path) -> Result:
-    # The host's allocator does not hold a GPU's tensors.
-    known = [variant for variant in VARIANTS if variant.tuned_malloc or args.device == "cpu"]
+    known = [variant for variant in VARIANTS if args.device in variant.devices]
     chosen = [variant for variant in known if not args.variants or variant.name in args.variants]
     chosen = [variant for variant in chosen if not (variant.compiled and name in args.no_compile)]
-    setup = Setup(make_row(name, args), args.device, folder / name)
+    setup = Setup(make_row(name, args), args.device, folder / name, args.cache or folder / "cache")
     result = contest(args.binary, setup, chosen, args.rounds, args.compile_limit)
     result.missing |= {variant.name: "left out" for variant in known if variant not in chosen}
     return result
@@ -111,7 +111,7 @@ def output(*command: str | Path) -> str:
 
 def report(results: dict[str, Result], args: argparse.Namespace, folder: Path, load: float) -> None:
     paper = results.get("paper")
-    counted = [Setup(paper.row, args.device, folder / "paper").config] if paper else []
+    counted = [Setup(paper.row, args.device, folder / "paper", folder).config] if paper else []
     facts = json.loads(output(sys.executable, "-m", "benches.speed.machine", args.device, *counted))
     print(table.HEADER, *map(table.line, results.values()), "", table.LEGEND, sep="\n")
     if args.device == "cuda":

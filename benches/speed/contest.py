@@ -67,6 +67,7 @@ def contest(binary: Path, setup: Setup, variants: list[Variant], rounds: int, co
     row, ours, result = setup.row, Ours(binary, setup), Result(setup.row)
     write_files(binary, setup)
     ours.prepare()
+    result.ours.device_mib = ours.device_mib()
     with ExitStack() as stack:
         theirs = first_pass(setup, variants, compile_limit, result, stack)
         for done in range(rounds):

@@ -22,15 +22,24 @@ SPARE_STEPS = 100_000
 class Ours:
     def __init__(self, binary: Path, setup: Setup) -> None:
         self.binary, self.setup = binary, setup
-        self.run, self.stderr = setup.folder / "run", setup.folder / "factorflow.log"
+        self.run, self.stdout, self.stderr = (setup.folder / name for name in ("run", "printed", "factorflow.log"))
 
     def prepare(self) -> None:
-        """Untimed: fills the caches of images, latents and tuned kernels, or makes the run to sample or encode with."""
+        """Untimed: fills the caches of images, latents and kernels, or makes the run to sample or encode with."""
         if self.setup.row.task in ("sample", "encode"):
             self.execute(self.train_command(first_stage=0, main=1))
             self.measure(1)
         else:
             self.steps(1)
+
+    def device_mib(self) -> float:
+        """The most GPU memory that a step of the row reserves, or 0 where that does not apply."""
+        task = self.setup.row.task
+        if self.setup.device == "cpu" or task in ("sample", "encode"):
+            return 0.0
+        self.execute(["profile", str(self.setup.config), "--steps", "1", "--json"])
+        stages = json.loads(self.stdout.read_text())
+        return float(stages[0 if task == "first-stage" else -1]["device_bytes"]) / 2**20
 
     def measure(self, repeats: int) -> Measurement:
         row = self.setup.row
@@ -77,10 +86,11 @@ class Ours:
     def execute(self, arguments: list[str], enough: Callable[[], bool] | None = None) -> float:
         """Runs the binary to its end, or until it has done `enough`. Returns its peak resident memory in MiB."""
         command = [str(self.binary), *arguments, "--device", self.setup.device]
-        environment = os.environ | {"FACTORFLOW_CACHE": str(self.setup.folder / "cache")}
+        environment = os.environ | {"FACTORFLOW_CACHE": str(self.setup.cache)}
         with (
+            self.stdout.open("w") as stdout,
             self.stderr.open("w") as stderr,
-            subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=stderr) as process,
+            subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr) as process,
         ):
             try:
                 # WNOWAIT leaves the process for wait4, which alone gives one child's memory.

@@ -33,6 +33,8 @@ class Setup:
     row: Row
     device: str
     folder: Path
+    cache: Path
+    """factorflow's."""
 
     @property
     def config(self) -> Path:

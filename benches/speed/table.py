@@ -15,9 +15,8 @@ resident set of the process, with the interpreter and any compiler in PyTorch's.
 factorflow samples and encodes once, in a new process."""
 
 CUDA_LEGEND = """\
-The table's memory is the host's. factorflow's GPU memory is not measured; PyTorch's, below, counts its tensors only.
-Both sides may use TF32, and read the loss back at every step. factorflow's times for sampling and encoding include
-loading or compiling its kernels."""
+The table's memory is the host's; the GPU's, below, is what each side's allocator reserved. Both sides may use TF32,
+and read the loss back at every step. factorflow's times for sampling and encoding include loading its kernels."""
 
 
 def duration(seconds: float) -> str:
@@ -54,6 +53,8 @@ def variants(result: Result) -> str:
         for name, found in result.first_pass.items()
     ]
     parts += [f"{name}: {reason}" for name, reason in result.missing.items()]
+    if result.ours.device_mib:
+        parts.append(f"factorflow: {result.ours.device_mib:,.0f} MiB on the GPU")
     return f"- {result.row.title}. {'; '.join(parts)}."
 
 

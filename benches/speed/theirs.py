@@ -19,13 +19,16 @@ class Variant:
     channels_last: bool = False
     compiled: bool = False
     tuned_malloc: bool = True
+    graphs: bool = False
+    devices: tuple[str, ...] = ("cpu", "cuda")
 
 
 VARIANTS = [
     Variant("eager"),
     Variant("channels-last", channels_last=True),
     Variant("compile", channels_last=True, compiled=True),
-    Variant("eager, default malloc", tuned_malloc=False),
+    Variant("graphs", channels_last=True, compiled=True, graphs=True, devices=("cuda",)),
+    Variant("eager, default malloc", tuned_malloc=False, devices=("cpu",)),
 ]
 
 
@@ -38,6 +41,8 @@ class Theirs:
         environment = {name: value for name, value in os.environ.items() if name not in KEEP_FREED_MEMORY}
         if variant.tuned_malloc:
             environment |= KEEP_FREED_MEMORY
+        if variant.graphs:
+            environment["TORCHINDUCTOR_CUDAGRAPHS"] = "1"
         if row.task in ("sample", "encode"):
             environment["TORCHINDUCTOR_FREEZING"] = "1"
         self.stderr = setup.folder / f"{variant.name}.log"

@@ -46,7 +46,7 @@ def main() -> None:
         with redirect_stdout(sys.stderr):
             seconds = timeit.repeat(work, repeat=int(line), number=1)
         resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        on_device = torch.cuda.max_memory_allocated(device) / 2**20 if device.type == "cuda" else 0.0
+        on_device = torch.cuda.max_memory_reserved(device) / 2**20 if device.type == "cuda" else 0.0
         print(json.dumps(asdict(Measurement(seconds, resident, on_device))), flush=True)
 
 

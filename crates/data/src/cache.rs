@@ -1,11 +1,11 @@
 //! The cache folder, and the locking that lets several processes share it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::digest;
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::store::{self, Store};
+use crate::{digest, lock};
 
 /// The folder that keeps imported datasets and downloads. Anything in it can be deleted and made again.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Slot {
 
     /// Waits for the sole right to write here, which lasts until the handle is dropped or the process ends.
     pub(crate) fn lock(&self) -> Result<File> {
-        lock(&self.path.with_extension("lock"))
+        lock::wait_for(&self.path.with_extension("lock"))
     }
 
     /// The dataset in this place if it is `fresh`; otherwise the one that `build` writes to the path it is given.
@@ -89,21 +89,4 @@ impl Slot {
             None => build(&self.path),
         }
     }
-}
-
-/// Creates the file at `path`, with its folders, and waits for an exclusive lock on it.
-pub(crate) fn lock(path: &Path) -> Result<File> {
-    if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder).at(folder)?;
-    }
-    let file = File::options().create(true).truncate(false).write(true).open(path).at(path)?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => {
-            tracing::info!("waiting for the process that holds {}", path.display());
-            file.lock().at(path)?;
-        }
-        Err(TryLockError::Error(cause)) => return Err(cause).at(path),
-    }
-    Ok(file)
 }

@@ -17,6 +17,7 @@ mod items;
 mod labels;
 mod limits;
 mod listing;
+mod lock;
 mod mapped;
 mod matrix;
 mod mesh;
@@ -37,6 +38,8 @@ pub use error::Error;
 pub use images::load_image;
 pub use items::Items;
 pub use labels::Labels;
+#[doc(hidden)]
+pub use lock::{lacks_locks, try_lock};
 pub use mapped::Mapped;
 pub use matrix::{
     Codes, FactorTable, MatrixError, NpyWriter, read_codes, read_factors, read_factors_for, read_features,

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::{At, Error, Result, grouped};
-use crate::{Labels, Mapped, Progress, Shape, digest, limits};
+use crate::{Labels, Mapped, Progress, Shape, digest, limits, lock};
 
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const EXTENSION: &str = "data";
@@ -158,7 +158,7 @@ impl Drop for Partial {
 impl<'a> Writer<'a> {
     pub(crate) fn create(path: &'a Path, shape: Shape, job: Job<'a>) -> Result<Self> {
         check_size(Path::new(job.name), job.rows, shape)?;
-        let partial = Partial(path.with_extension("partial"));
+        let partial = Partial(lock::private(path.with_extension("partial")));
         let file = BufWriter::with_capacity(1 << 20, File::create(&partial.0).at(&partial.0)?);
         let dimensions = match shape {
             Shape::Image { height, width, channels } => format!("image {height} {width} {channels}\n"),

@@ -31,7 +31,8 @@ use crate::{
 };
 
 const DEFAULT_NAME: &str = "resnet18.a1_in1k";
-const DEFAULT_URL: &str = "https://huggingface.co/timm/resnet18.a1_in1k/resolve/main/model.safetensors";
+const DEFAULT_URL: &str =
+    "https://huggingface.co/timm/resnet18.a1_in1k/resolve/491b427b45c94c7fb0e78b5474cc919aff584bbf/model.safetensors";
 const DEFAULT_SHA256: &str = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612";
 /// Five times the larger of the two networks.
 const MAX_BYTES: u64 = 500_000_000;

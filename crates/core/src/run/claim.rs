@@ -18,7 +18,7 @@ pub(crate) struct Claim {
 
 fn lock(path: &Path) -> Result<File, Error> {
     let file = files::lock_file(&path.join(LOCK))?;
-    match file.try_lock() {
+    match factorflow_data::try_lock(&file, path) {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(Error::Locked { path: path.to_owned() }),
         Err(TryLockError::Error(cause)) => Err(cause).during("lock", path),

@@ -8,7 +8,7 @@ use super::importer;
 use crate::download::Downloader;
 use crate::error::{At, Error, Result};
 use crate::store::Store;
-use crate::{Cache, Progress};
+use crate::{Cache, Progress, lock};
 
 pub(super) struct Fetcher {
     pub(super) downloader: Downloader,
@@ -27,7 +27,7 @@ impl Fetcher {
     /// Writes the benchmark to `path`, whose lock the caller holds. The downloads are deleted once they are imported.
     pub(super) fn fetch(&self, entry: &Entry, cache: &Cache, path: &Path, progress: &dyn Progress) -> Result<Store> {
         let name = entry.name;
-        let folder = cache.root().join("downloads").join(name);
+        let folder = lock::private(cache.root().join("downloads").join(name));
         for file in &entry.files {
             let url = match (&file.url, &self.mirror) {
                 (None, _) => {

@@ -5,6 +5,7 @@ mod cache;
 mod download;
 mod folders;
 mod labels;
+mod network;
 mod real;
 pub(crate) mod server;
 

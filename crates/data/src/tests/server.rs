@@ -23,17 +23,21 @@ pub(crate) enum Reply {
     Redirect,
     Page,
     Status(u16),
+    /// A 429 with this header.
+    Busy(&'static str),
 }
+
+/// Its lines in lower case, and the first byte that it asks for.
+type Request = (Vec<String>, usize);
 
 pub(crate) struct Server {
     pub(crate) url: String,
-    /// The path and the first byte asked for, of each request so far.
-    requests: Arc<Mutex<Vec<(String, usize)>>>,
+    requests: Arc<Mutex<Vec<Request>>>,
 }
 
 /// Uses no proxy, and does not wait between attempts.
 pub(crate) fn downloader() -> Downloader {
-    Downloader::with(None, Duration::ZERO, Duration::from_secs(2))
+    Downloader::with(&|_| None, Duration::ZERO, Duration::from_secs(2))
 }
 
 impl Server {
@@ -49,17 +53,32 @@ impl Server {
                     lines.take_while(|line| !line.is_empty()).map(|line| line.to_lowercase()).collect();
                 let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name));
                 let asked = header("range: bytes=").map_or(0, |range| range.trim_end_matches('-').parse().unwrap());
-                requests.lock().unwrap().push((head[0].split(' ').nth(1).unwrap().to_owned(), asked));
+                requests.lock().unwrap().push((head.clone(), asked));
                 let start = if header("if-range: ").is_none_or(|version| version == "\"1\"") { asked } else { 0 };
+                // As Squid does, for any port but 443.
+                let is_tunnel = head[0].starts_with("connect ");
+                let reply = if is_tunnel { Reply::Status(403) } else { replies[turn.min(replies.len() - 1)] };
                 // The client may hang up first, which is no fault of the test.
-                let _ = answer(stream, replies[turn.min(replies.len() - 1)], &file, start);
+                let _ = answer(stream, reply, &file, start);
             }
         });
         server
     }
 
+    /// The path and the first byte asked for, of each request so far.
     pub(crate) fn requests(&self) -> Vec<(String, usize)> {
-        self.requests.lock().unwrap().clone()
+        let requests = self.requests.lock().unwrap();
+        requests.iter().map(|(head, asked)| (head[0].split(' ').nth(1).unwrap().to_owned(), *asked)).collect()
+    }
+
+    /// What follows `start` on each line of the requests that has it, in lower case.
+    pub(crate) fn lines(&self, start: &str) -> Vec<String> {
+        let requests = self.requests.lock().unwrap();
+        requests
+            .iter()
+            .flat_map(|(head, _)| head)
+            .filter_map(|line| Some(line.strip_prefix(start)?.to_owned()))
+            .collect()
     }
 
     pub(crate) fn offsets(&self) -> Vec<usize> {
@@ -72,6 +91,7 @@ fn answer(mut stream: TcpStream, reply: Reply, file: &[u8], start: usize) -> std
     let range = |start: usize| format!("Content-Range: bytes {start}-{}/{total}\r\n", total - 1);
     let (status, headers, body): (u16, String, &[u8]) = match reply {
         Reply::Status(status) => (status, String::new(), b"no"),
+        Reply::Busy(header) => (429, format!("{header}\r\n"), b"later"),
         Reply::Redirect => (302, "Location: /moved\r\n".into(), b""),
         Reply::Page => (200, "Content-Type: text/html\r\n".into(), b"\n<!DOCTYPE html><title>Quota exceeded</title>"),
         Reply::WrongRange => (206, range(0), file),

@@ -30,9 +30,9 @@ pub struct DataConfig {
     pub array: Option<String>,
     /// Where the channel axis of an array is. Needed only where the shape leaves it open.
     pub layout: Option<Layout>,
-    /// The values of an array that mean `[black, white]`. Needed only where the values leave it open.
+    /// The stored values that mean `[black, white]`. Needed only where the values leave it open.
     pub range: Option<[f64; 2]>,
-    /// A table of labels. When unset, a folder's `labels.csv` or `metadata.csv` is used.
+    /// A table of labels. When unset, a folder's `labels` or `metadata` file, `.csv` or `.jsonl`, is used.
     pub labels: Option<PathBuf>,
     /// A table of pairs of rows, for the weakly supervised methods.
     pub pairs: Option<PathBuf>,

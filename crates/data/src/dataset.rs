@@ -11,7 +11,7 @@ use crate::images::{Fitter, Picture};
 use crate::labels::{Index, is_table, read_labels, read_pairs};
 use crate::source::{self, Source};
 use crate::store::Store;
-use crate::{Cache, DataConfig, Items, Labels, Progress, Shape, digest};
+use crate::{Cache, DataConfig, Items, Labels, Progress, Shape, address, digest, listing};
 
 /// Images or meshes of one shape, read from the memory-mapped cache or drawn on request. It has at least one row.
 pub struct Dataset {
@@ -48,7 +48,15 @@ impl Dataset {
         if labels.is_some() || config.pairs.is_some() {
             let index = Index::new(dataset.rows, &dataset.names);
             if let Some(path) = labels {
-                dataset.labels = read_labels(path, &index)?.into();
+                // JSON Lines lie in many folders for other purposes, so those that nobody asked for may not fit.
+                let is_optional = config.labels.is_none() && listing::extension(path) == "jsonl";
+                dataset.labels = match read_labels(path, &index) {
+                    Err(error) if is_optional => {
+                        tracing::warn!("{error}; going on without labels");
+                        None.into()
+                    }
+                    labels => labels?.into(),
+                };
             }
             dataset.pairs = config.pairs.as_deref().map(|path| read_pairs(path, &index)).transpose()?;
         }
@@ -59,7 +67,7 @@ impl Dataset {
     pub fn peek(config: &DataConfig, _cache: &Cache) -> Result<Shape, Error> {
         let source = Source::find(config)?;
         for path in config.labels.iter().filter(|path| is_table(path)).chain(&config.pairs) {
-            std::fs::metadata(path).at(path)?;
+            std::fs::metadata(address::split(path).0).at(path)?;
         }
         let standard = match source {
             Source::Builtin(builtin) => source::builtin_shape(&builtin, config.size),
@@ -201,7 +209,8 @@ impl Dataset {
         self.pairs.as_deref()
     }
 
-    /// The file that a row came from, as a path from the folder with `/` between its parts.
+    /// The file that a row came from, as a path from the folder with `/` between its parts. The pages of
+    /// a TIFF stack are `NAME#1`, `NAME#2` and so on.
     pub fn row_name(&self, row: usize) -> Option<&str> {
         self.names.get(row).map(String::as_str)
     }

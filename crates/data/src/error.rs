@@ -132,3 +132,8 @@ pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
 pub(crate) fn grouped(count: usize) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
+
+/// Such as `1 row` or `1,200 rows`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}

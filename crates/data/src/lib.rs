@@ -3,12 +3,15 @@
 //! A [`DataConfig`] names a built-in dataset, a benchmark of the [`catalogue`], or the user's own files.
 //! [`Dataset::open`] streams whatever is missing into a [`Cache`] and maps it into memory.
 
+mod account;
+mod address;
 mod arrays;
 mod builtin;
 mod cache;
 pub mod catalogue;
 mod config;
 mod dataset;
+mod decoder;
 mod digest;
 mod download;
 mod error;

@@ -4,6 +4,10 @@
 pub(crate) const SIZE: usize = 1024;
 /// Pixels in one image file.
 pub(crate) const FILE_PIXELS: u64 = 250_000_000;
+/// Bytes of one decoded picture.
+pub(crate) const PICTURE_BYTES: u64 = 8 * FILE_PIXELS;
+/// Pages of one TIFF file.
+pub(crate) const PAGES: usize = 100_000;
 /// Pixels in one image of an array, whose values may be widened to eight bytes each.
 pub(crate) const ARRAY_PIXELS: usize = 4096 * 4096;
 /// Bytes of one image file.

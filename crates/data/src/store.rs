@@ -21,6 +21,7 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::account::Account;
 use crate::error::{At, Error, Result, grouped};
 use crate::{Labels, Mapped, Progress, Shape, digest, limits, lock};
 
@@ -40,6 +41,9 @@ pub(crate) struct Meta {
     pub(crate) fingerprint: String,
     pub(crate) caveats: Vec<String>,
     pub(crate) factors: Vec<String>,
+    /// Of the user's own images. The first release kept none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) account: Option<Account>,
     faces: usize,
     name_bytes: usize,
 }
@@ -54,6 +58,7 @@ pub(crate) struct Extras {
     /// One for each row, or none.
     pub(crate) names: Vec<String>,
     pub(crate) faces: Vec<[u32; 3]>,
+    pub(crate) account: Option<Account>,
 }
 
 /// A cached dataset, mapped into memory.
@@ -206,6 +211,7 @@ impl<'a> Writer<'a> {
             fingerprint: hex::encode(self.digest.finalize()),
             caveats: extras.caveats,
             factors: extras.labels.as_ref().map_or_else(Vec::new, |labels| labels.names().to_vec()),
+            account: extras.account,
             faces: extras.faces.len(),
             name_bytes: names.len(),
         };

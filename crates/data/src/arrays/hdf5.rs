@@ -9,6 +9,7 @@ use hdf5_reader::{ByteOrder, Dataset, Datatype, H5Type, Hdf5File, OpenOptions, S
 use super::chunks::Tiling;
 use super::{Array, Block, Storage, Visitor};
 use crate::error::{Error, Result};
+use crate::limits;
 
 /// The most that a block may take. Shapes3D's chunks are 15,000 rows deep, which is 184 MB.
 const BLOCK_BYTES: usize = 256 << 20;
@@ -47,6 +48,14 @@ pub(super) fn array(file: &Hdf5File, path: &Path, name: &str) -> Result<Array> {
     }
     let shape = dataset.shape().iter().map(|&length| length as usize).collect();
     Ok(Array { path: path.to_owned(), name: name.to_owned(), shape, storage: Storage::Hdf5(Box::new(dataset)) })
+}
+
+pub(super) fn words(file: &Hdf5File, name: &str) -> Option<(Vec<usize>, Vec<String>)> {
+    let dataset = file.dataset(name).ok()?;
+    let shape: Vec<_> = dataset.shape().iter().map(|&length| length as usize).collect();
+    let count = shape.iter().try_fold(1, |count: usize, &length| count.checked_mul(length))?;
+    let words = (count <= limits::LABEL_VALUES).then(|| dataset.read_strings().ok())??;
+    (words.len() == count).then_some((shape, words))
 }
 
 pub(super) fn blocks(array: &Array, dataset: &Dataset, each: Visitor) -> Result<()> {

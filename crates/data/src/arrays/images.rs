@@ -5,13 +5,11 @@ use std::ops::ControlFlow;
 
 use super::{Array, Block};
 use crate::error::{Error, Result, grouped};
-use crate::images::Picture;
+use crate::images::{Picture, Span, byte};
 use crate::{Layout, Progress, Shape, limits};
 
 /// Values converted and handed on at a time.
 const BATCH_VALUES: usize = 4 << 20;
-/// How far rounding may have carried a float past the end of its range.
-const SLACK: f64 = 1e-3;
 
 pub(crate) struct ImageArray {
     array: Array,
@@ -72,6 +70,12 @@ impl ImageArray {
         (self.width, self.height)
     }
 
+    /// The array's name and the order of its axes, as the keys that state them.
+    pub(crate) fn choice(&self) -> String {
+        let layout = if self.channels_first { " with data.layout=channels_first" } else { "" };
+        format!("from data.array={}{layout}", self.array.name)
+    }
+
     pub(crate) fn is_colour(&self) -> bool {
         self.channels >= 3
     }
@@ -82,24 +86,21 @@ impl ImageArray {
 
     /// The values that mean `[black, white]`, judged from all the values.
     pub(crate) fn guess_range(&self, progress: &dyn Progress) -> Result<[f64; 2]> {
-        let (mut low, mut high, mut whole, mut seen) = (f64::INFINITY, f64::NEG_INFINITY, true, 0);
+        let (mut span, mut seen) = (Span::EMPTY, 0);
         let rows = self.rows() as u64;
         let report = |done: u64| progress.update("finding the range of values", done, Some(rows));
         self.array.blocks(&mut |block| {
             match block {
                 Block::Bytes(bytes) => {
-                    (low, high) = (0.0, high.max(bytes.iter().copied().max().unwrap_or(0).into()));
-                    if high > 1.0 {
+                    span = span.with(0.0).with(bytes.iter().copied().max().unwrap_or(0).into());
+                    if span.high > 1.0 {
                         return Ok(ControlFlow::Break(()));
                     }
                     seen += bytes.len();
                 }
                 Block::Numbers(numbers) => {
                     self.check_finite(numbers, seen)?;
-                    for &value in numbers {
-                        (low, high, whole) =
-                            (low.min(value), high.max(value), whole && value == f64::from(value as i32));
-                    }
+                    span = numbers.iter().copied().fold(span, Span::with);
                     seen += numbers.len();
                 }
             }
@@ -107,12 +108,7 @@ impl ImageArray {
             Ok(ControlFlow::Continue(()))
         })?;
         report(rows);
-        range_of(low, high, whole).ok_or_else(|| {
-            self.invalid(format!(
-                "its values run from {} to {}, which is not plainly [0, 1], [-1, 1] or bytes; set data.range=[BLACK,WHITE]",
-                low as f32, high as f32
-            ))
-        })
+        span.range().map_err(|problem| self.invalid(problem))
     }
 
     /// `before` is the number of values that precede these.
@@ -128,7 +124,7 @@ impl ImageArray {
         let (area, row) = (width * height, self.array.row_values());
         // Few enough rows that enlarging tiny images to the largest size takes little memory too.
         let step = (BATCH_VALUES / row).clamp(1, 64) * row;
-        let byte = |value: f64| ((value - black) / (white - black) * 255.0 + 0.5) as u8;
+        let byte = |value: f64| byte(value, [black, white]);
         let bytes: [u8; 256] = std::array::from_fn(|value| byte(value as f64));
         let mut hand_on = |pixels: &[u8]| {
             if !self.channels_first {
@@ -163,16 +159,5 @@ impl ImageArray {
             }
             Ok(ControlFlow::Continue(()))
         })
-    }
-}
-
-/// `None` where the extremes leave the range open: a little below zero may be overshoot in [0, 1], or pale in [-1, 1].
-fn range_of(low: f64, high: f64, whole: bool) -> Option<[f64; 2]> {
-    if high <= 1.0 + SLACK && low >= -SLACK {
-        Some([0.0, 1.0])
-    } else if high <= 1.0 + SLACK && (-1.0 - SLACK..=-0.5).contains(&low) {
-        Some([-1.0, 1.0])
-    } else {
-        (whole && low >= 0.0 && high <= 255.0).then_some([0.0, 255.0])
     }
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use images::ImageArray;
 use ndarray::Array2;
 
+use crate::decoder::without_panic;
 use crate::error::{Error, Result, grouped, some_of};
 use crate::{limits, listing};
 
@@ -59,14 +60,24 @@ enum Block<'a> {
 /// Takes each block in turn, and may stop the reading early.
 type Visitor<'a> = &'a mut dyn FnMut(Block) -> Result<ControlFlow<()>>;
 
+fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    without_panic(read).map_err(|cause| Error::invalid(path, cause))?
+}
+
 impl ArrayFile {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let (container, names) = match &*listing::extension(path) {
             "npy" => (Container::Npy, vec!["images".into()]),
             "npz" => (Container::Npz, numpy::members(path)?),
-            _ => hdf5::open(path).map(|(file, names)| (Container::Hdf5(file), names))?,
+            _ => return Self::hdf5(path),
         };
         Ok(Self { path: path.to_owned(), container, names })
+    }
+
+    /// An HDF5 file, whatever its extension.
+    pub(crate) fn hdf5(path: &Path) -> Result<Self> {
+        let (file, names) = guarded(path, || hdf5::open(path))?;
+        Ok(Self { path: path.to_owned(), container: Container::Hdf5(file), names })
     }
 
     /// The `.npy` file at `path` and those beside it, as the `.npz` that they were unpacked from.
@@ -79,6 +90,16 @@ impl ArrayFile {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The shape and the words of an HDF5 array, if it holds text.
+    pub(crate) fn words(&self, name: &str) -> Option<(Vec<usize>, Vec<String>)> {
+        let Container::Hdf5(file) = &self.container else { return None };
+        without_panic(|| hdf5::words(file, name)).ok()?
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -94,7 +115,7 @@ impl ArrayFile {
             Container::Npy => numpy::array(&self.path, name, numpy::Place::File),
             Container::Npz => numpy::array(&self.path, name, numpy::Place::Member),
             Container::Unpacked => numpy::array(&self.path.join(format!("{name}.npy")), name, numpy::Place::File),
-            Container::Hdf5(file) => hdf5::array(file, &self.path, name),
+            Container::Hdf5(file) => guarded(&self.path, || hdf5::array(file, &self.path, name)),
         }
     }
 
@@ -135,8 +156,21 @@ impl Array {
     fn blocks(&self, each: Visitor) -> Result<()> {
         match &self.storage {
             Storage::Numpy(place) => numpy::blocks(self, *place, each),
-            Storage::Hdf5(dataset) => hdf5::blocks(self, dataset, each),
+            Storage::Hdf5(dataset) => guarded(&self.path, || hdf5::blocks(self, dataset, each)),
         }
+    }
+
+    /// Every value, with the last axis fastest. The caller has bounded their number, and it is not zero.
+    pub(crate) fn numbers(&self) -> Result<Vec<f64>> {
+        let mut values = Vec::new();
+        self.blocks(&mut |block| {
+            match block {
+                Block::Bytes(bytes) => values.extend(bytes.iter().copied().map(f64::from)),
+                Block::Numbers(numbers) => values.extend_from_slice(numbers),
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(values)
     }
 
     /// The whole of a small array, as `[rows, columns]` of finite numbers.
@@ -149,14 +183,7 @@ impl Array {
         if rows.saturating_mul(columns) > limits::LABEL_VALUES {
             return Err(self.invalid(format!("is past the limit of {} labels", grouped(limits::LABEL_VALUES))));
         }
-        let mut values = Vec::new();
-        self.blocks(&mut |block| {
-            match block {
-                Block::Bytes(bytes) => values.extend(bytes.iter().copied().map(f64::from)),
-                Block::Numbers(numbers) => values.extend_from_slice(numbers),
-            }
-            Ok(ControlFlow::Continue(()))
-        })?;
+        let values = self.numbers()?;
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
             return Err(self.invalid(format!("row {} holds {}, but labels must be finite", at / columns, values[at])));
         }

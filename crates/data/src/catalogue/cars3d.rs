@@ -9,6 +9,7 @@ use super::bundle::{Bundle, Member, damaged};
 use super::entry::Entry;
 use super::grids;
 use crate::arrays::ArrayFile;
+use crate::decoder::without_panic;
 use crate::error::{Error, Result};
 use crate::images::Picture;
 use crate::store::{Extras, Writer};
@@ -45,7 +46,9 @@ pub(super) fn read(entry: &Entry, bundle: &Bundle, writer: &mut Writer) -> Resul
 
 /// The reduced images of one car, by elevation and then azimuth.
 fn views(entry: &Entry, member: &mut Member) -> Result<Vec<Vec<u8>>> {
-    let file = MatFile::parse(&member.bytes()?[..]).map_err(damaged(member.place))?;
+    let bytes = member.bytes()?;
+    let file = without_panic(|| MatFile::parse(&bytes[..])).map_err(damaged(member.place))?;
+    let file = file.map_err(damaged(member.place))?;
     let images = file.find_by_name("im").filter(|array| array.size() == &[SIDE, SIDE, 3, AZIMUTHS, ELEVATIONS]);
     let values = match images.map(|array| array.data()) {
         Some(NumericData::UInt8 { real, .. }) if real.len() == SIDE * SIDE * 3 * VIEWS => real,

@@ -10,7 +10,7 @@ use super::bundle::{Bundle, Member};
 use super::entry::Entry;
 use super::importer::levels;
 use crate::error::{Error, Result};
-use crate::images::{Picture, decode};
+use crate::images::{ImageFile, Picture};
 use crate::store::{Extras, Writer};
 
 /// Bytes of JPEG data decoded at a time.
@@ -49,7 +49,8 @@ pub(super) fn read(entry: &Entry, bundle: &Bundle, writer: &mut Writer) -> Resul
 
 fn write(entry: &Entry, files: &[(PathBuf, Vec<u8>)], writer: &mut Writer) -> Result<()> {
     let reduce = |(place, bytes): &(PathBuf, Vec<u8>)| {
-        let reduced = decode(bytes).and_then(|image| {
+        let reduced = ImageFile::new(bytes.clone()).and_then(|file| {
+            let image = file.page(0)?.into_image(None);
             let picture @ Picture { width, height, .. } = image.view();
             let not_aligned = || format!("is {width}x{height}, but the images of img_align_celeba are 178x218");
             entry.standard_cut(picture).ok_or_else(not_aligned)?.fit(picture)

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::store::{Extras, Writer};
 use crate::{Labels, Layout, listing};
 
-/// The first release of MPI3D had four colours and four shapes, and is told apart only by its length.
+/// The first release of MPI3D had four colours and four shapes, as `mpi3d_real_complex` has. Only the length tells.
 const EARLIER_MPI3D: [usize; 7] = [4, 4, 2, 3, 3, 40, 40];
 
 pub(super) fn shapes3d(entry: &Entry, bundle: &Bundle, writer: &mut Writer) -> Result<Extras> {
@@ -45,7 +45,10 @@ pub(super) fn mpi3d(entry: &Entry, bundle: &Bundle, writer: &mut Writer) -> Resu
 /// The factor sizes of a file with this many rows, and what had to be assumed.
 pub(super) fn mpi3d_grid(entry: &Entry, rows: usize) -> (Vec<usize>, Option<&'static str>) {
     if rows == EARLIER_MPI3D.iter().product::<usize>() {
-        return (EARLIER_MPI3D.to_vec(), Some("labelled as the earlier release, with 4 colours and 4 shapes"));
+        return (
+            EARLIER_MPI3D.to_vec(),
+            Some("labelled with 4 colours and 4 shapes, as the earlier release and mpi3d_real_complex are"),
+        );
     }
     let sizes = entry.factors.iter().map(|factor| factor.levels).collect();
     (sizes, (rows < entry.rows).then_some("labelled as the first rows of the grid"))

@@ -1,10 +1,13 @@
 //! Cropping, resizing and channel conversion. Errors are the cause alone: the caller names the source.
 
+use std::collections::BTreeMap;
+
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x4;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use rayon::prelude::*;
 
+use crate::error::grouped;
 use crate::{DataConfig, Fit, Shape};
 
 /// Rows widened to four channels at a time, so that a large photograph is never copied whole.
@@ -67,6 +70,29 @@ impl Fitter {
         }
         let side = w.min(h);
         Ok(if self.fit == Fit::Crop { [left + (w - side) / 2, top + (h - side) / 2, side, side] } else { window })
+    }
+
+    /// What it does to pictures, given how many have each `[width, height]`.
+    pub(crate) fn changes(&self, sides: &BTreeMap<[usize; 2], usize>) -> Vec<String> {
+        let mut changes = Vec::new();
+        let by_area = || sides.keys().map(|&[width, height]| (width * height, format!("{width}x{height}")));
+        if let (Some((_, smallest)), Some((_, largest))) = (by_area().min(), by_area().max()) {
+            let from = if smallest == largest { smallest } else { format!("between {smallest} and {largest}") };
+            let is_resized = sides.keys().any(|&sides| sides != [self.size; 2]);
+            changes.extend(is_resized.then(|| format!("brought from {from} to data.size={}", self.size)));
+        }
+        changes.extend(self.crop.map(|[left, top, w, h]| format!("cut to data.crop={left},{top},{w},{h}")));
+
+        let windows = sides.iter().map(|(&sides, &count)| (self.crop.map_or(sides, |[.., w, h]| [w, h]), count));
+        let oblong = windows.filter(|([width, height], _)| width != height);
+        let lost = oblong.clone().map(|([w, h], _)| (100 * w.abs_diff(h)).div_ceil(w.max(h))).max();
+        let count = grouped(oblong.map(|(_, count)| count).sum());
+        changes.extend(lost.map(|lost| match self.fit {
+            Fit::Crop => format!("{count} not square, and cropped by up to {lost}% (data.fit=pad keeps all)"),
+            Fit::Pad => format!("{count} not square, and padded"),
+            Fit::Stretch => format!("{count} not square, and stretched"),
+        }));
+        changes
     }
 
     /// Fits the pictures that follow one another in `all.pixels`, in parallel.

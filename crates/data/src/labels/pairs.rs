@@ -35,6 +35,7 @@ fn find(cell: &str, index: &Index) -> Result<usize, String> {
             Err(format!("`{cell}` may be row {numbered} or the file {file}; write file names, with their extension"))
         }
         (Match::Row(row), _) | (Match::Nothing, Match::Row(row)) => Ok(row),
+        (Match::Pages(..), _) => Err(format!("{cell} has several pages; name one, as in {cell}#1")),
         (Match::Several, _) => Err(format!("several files are called {cell}; give its path")),
         _ => Err(format!("`{cell}` is neither a file of the dataset nor a row from 0 to {}", index.rows - 1)),
     }

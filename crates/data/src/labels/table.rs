@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use ndarray::Axis;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Labels;
 use super::index::{Index, Match};
 use crate::error::{Error, Result, grouped, some_of};
-use crate::{FactorTable, Table, listing, read_factors_for};
+use crate::{FactorTable, Table, address, arrays, listing, read_factors_for};
 
 /// Headings of the column that names the files.
 const KEYS: [&str; 9] =
@@ -41,22 +42,25 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> 
     let mut absent = Vec::new();
     for (place, record) in table.rows().enumerate() {
         let (name, line) = (record.get(key), record.line());
-        match index.by_name(name) {
-            Match::Row(row) => {
-                let (first, first_line) = *found[row].get_or_insert((place, line));
-                if values.row(first) != values.row(place) {
-                    let problem =
-                        format!("lines {first_line} and {line} label {} differently; remove one", index.describe(row));
-                    return Err(Error::invalid(path, problem));
-                }
-            }
+        let rows = match index.by_name(name) {
+            Match::Row(row) => row..=row,
+            Match::Pages(first, last) => first..=last,
             Match::Several => {
-                return Err(Error::invalid(
-                    path,
-                    format!("line {line}: several files are called {name}; give its path"),
-                ));
+                let problem = format!("line {line}: several files are called {name}; give its path");
+                return Err(Error::invalid(path, problem));
             }
-            Match::Nothing => absent.push(name),
+            Match::Nothing => {
+                absent.push(name);
+                continue;
+            }
+        };
+        for row in rows {
+            let (first, first_line) = *found[row].get_or_insert((place, line));
+            if values.row(first) != values.row(place) {
+                let problem =
+                    format!("lines {first_line} and {line} label {} differently; remove one", index.describe(row));
+                return Err(Error::invalid(path, problem));
+            }
         }
     }
     let unlabelled: Vec<String> =
@@ -78,8 +82,9 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> 
 
 /// Whether `path` is neither an array file nor `FILE:NAME`, an array within one.
 pub(crate) fn is_table(path: &Path) -> bool {
-    let extension = listing::extension(path);
-    !["npy", "npz", "safetensors"].contains(&extension.split(':').next().unwrap_or_default())
+    let extension = listing::extension(address::split(path).0);
+    let extension = extension.split(':').next().unwrap_or_default();
+    !arrays::is_array(extension) && extension != "safetensors"
 }
 
 /// The column that names the most files. A usual heading settles a tie.
@@ -98,7 +103,7 @@ fn key_column(table: &Table, index: &Index) -> Option<usize> {
 
 /// Captions, identifiers and line numbers tell every row apart, and a constant tells none apart.
 fn is_factor(table: &Table, column: usize) -> bool {
-    let cells: HashSet<&str> = table.rows().map(|row| row.get(column)).collect();
+    let cells: HashSet<String> = table.rows().map(|row| row.get(column).nfc().collect()).collect();
     let lines = table.rows().len();
     let is_counter = COUNTERS.iter().chain(&KEYS).any(|name| table.column(name) == Some(column));
     let is_text = || lines >= ENOUGH_LINES && table.rows().all(|row| matches!(row.number(column), Ok(None)));

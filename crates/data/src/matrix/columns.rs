@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use ndarray::Array2;
+use unicode_normalization::UnicodeNormalization;
 
 use super::FactorTable;
 use super::error::Problem;
@@ -176,9 +177,10 @@ fn factor(cells: &[(&str, Option<f64>)], place: impl Fn(usize) -> String) -> Res
     Ok(keys.iter().map(|key| classes.partition_point(|class| *class < key) as f64).collect())
 }
 
-/// A word without its spacing and letter case. Up to two letters keep their case, as `a` and `A` are two glyphs.
+/// A word without its spacing, Unicode form and letter case. Up to two letters keep their case, as `a` and `A` are two
+/// glyphs.
 fn class_key(text: &str) -> String {
-    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let spaced: String = text.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect();
     if spaced.chars().count() > 2 { spaced.to_lowercase() } else { spaced }
 }
 

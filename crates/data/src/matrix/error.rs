@@ -23,6 +23,8 @@ pub(super) enum Problem {
     Table(#[from] TableError),
     #[error(transparent)]
     Npy(#[from] NpyError),
+    #[error(transparent)]
+    Hdf5(Box<crate::Error>),
     #[error("this is {0}; save the values as .npy, .npz, .safetensors or .csv")]
     Format(&'static str),
     #[error("the file is damaged or cut short ({0}); copy or save it again")]
@@ -37,6 +39,8 @@ pub(super) enum Problem {
     Shape { found: Vec<usize>, expected: &'static str },
     #[error("an array of shape {0:?} is past the limit of 2^29 values or 2 GiB of words; use fewer rows")]
     TooLarge(Vec<usize>),
+    #[error("an HDF5 array of shape {0:?} is past the limit of 50 million values; save it as .npy")]
+    TooLargeForHdf5(Vec<usize>),
     #[error("the array holds text, but numbers are needed")]
     Words,
     #[error("{place} is {value}; every value must be finite, and codes and features must fit a 32-bit float")]
@@ -47,7 +51,9 @@ pub(super) enum Problem {
     NotNumber { place: String, text: String },
     #[error("{place} holds `{text}` in a column of numbers; make the column all numbers or all words")]
     Mixed { place: String, text: String },
-    #[error("line {0} could be data or the column numbers that pandas writes; start the table with a row of names")]
+    #[error(
+        "line {0} could be data or the column numbers that pandas writes; start the table with a row of names, or add `:header=yes` or `:header=no` to the path"
+    )]
     HeaderInDoubt(usize),
     #[error("every column names or numbers the rows, so there are no values; give the values' columns other names")]
     NoColumns,
@@ -55,6 +61,6 @@ pub(super) enum Problem {
 
 impl Problem {
     pub(super) fn at(self, path: &Path) -> MatrixError {
-        MatrixError { path: (!matches!(self, Self::Table(_))).then(|| path.to_owned()), problem: self }
+        MatrixError { path: (!matches!(self, Self::Table(_) | Self::Hdf5(_))).then(|| path.to_owned()), problem: self }
     }
 }

@@ -1,4 +1,4 @@
-//! Codes, factors and features from `.npy`, `.npz`, safetensors, CSV and TSV files.
+//! Codes, factors and features from `.npy`, `.npz`, safetensors, HDF5, CSV, TSV and JSON Lines files.
 //!
 //! The format is told from a file's first bytes. Of several arrays in one file, `FILE:NAME` picks one.
 

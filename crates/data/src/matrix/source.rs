@@ -10,17 +10,17 @@ use zip::ZipArchive;
 
 use super::error::Problem;
 use super::npy::{self, Element, NpyError, NpyReader};
-use crate::Table;
+use crate::arrays::ArrayFile;
 use crate::table::same_name;
+use crate::{Table, address, limits};
 
 /// 2 GiB of `f32`: room for 2,048 features of each of CelebA's 202,599 images.
 const MAX_VALUES: usize = 1 << 29;
 /// The limit of the safetensors format itself.
 const MAX_TENSOR_HEADER: u64 = 100_000_000;
 /// Formats that people are likely to bring and that are not read, by their first bytes.
-const OTHER_FORMATS: [(&[u8], &str); 6] = [
+const OTHER_FORMATS: [(&[u8], &str); 5] = [
     (b"\x80", "a Python pickle, which is never loaded"),
-    (b"\x89HDF", "an HDF5 file"),
     (b"PAR1", "a Parquet file"),
     (b"MATLAB ", "a MATLAB file"),
     (b"\x1f\x8b", "a compressed file"),
@@ -71,9 +71,7 @@ pub(super) fn open<T: Number>(
     shapes: &'static str,
     max_axes: usize,
 ) -> Result<Source<T>, Problem> {
-    let parts = path.to_str().and_then(|text| text.rsplit_once(':'));
-    let parts = parts.filter(|(file, _)| !path.exists() && Path::new(file).is_file());
-    let (file, name) = parts.map_or((path, None), |(file, name)| (Path::new(file), Some(name)));
+    let (file, name) = address::split(path);
     let wanted = Wanted { name, usual_names, shapes, max_axes };
 
     let mut reader = BufReader::new(File::open(file)?);
@@ -82,18 +80,20 @@ pub(super) fn open<T: Number>(
     // Safetensors start with their header's length, whose first bytes can look like any other format's.
     if start.get(4..9) == Some(b"\0\0\0\0{") {
         wanted.read_safetensors(reader)
+    } else if start.starts_with(b"\x89HDF") || ["h5", "hdf5", "hdf"].into_iter().any(has_extension) {
+        wanted.read_hdf5(file)
     } else if let Some((_, format)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
         Err(Problem::Format(format))
     } else if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
         wanted.read_npz(reader)
     } else if !start.starts_with(npy::MAGIC) && ["npy", "npz", "safetensors"].into_iter().any(has_extension) {
         Err(Problem::Damaged("it does not start as its extension promises".into()))
-    } else if name.is_some() {
+    } else if name.is_some_and(|name| start.starts_with(npy::MAGIC) || !name.contains('=')) {
         Err(Problem::NoNames)
     } else if start.starts_with(npy::MAGIC) {
         Ok(Source::Array { values: wanted.read(NpyReader::new(reader)?)?, factor_names: None })
     } else {
-        Ok(Source::Table(Table::from_reader(reader, file, &[])?))
+        Ok(Source::Table(Table::from_reader(reader, file, &[], name)?))
     }
 }
 
@@ -135,6 +135,27 @@ impl Wanted<'_> {
         Ok(Source::Array { values, factor_names })
     }
 
+    fn read_hdf5<T: Number>(&self, path: &Path) -> Result<Source<T>, Problem> {
+        let failed = |error| Problem::Hdf5(Box::new(error));
+        let file = ArrayFile::hdf5(path).map_err(failed)?;
+        let names: Vec<_> = file.names().iter().map(String::as_str).collect();
+        let name =
+            names[Wanted { name: self.name.map(|name| name.trim_start_matches('/')), ..*self }.choose(&names)?];
+        let values = if let Some((shape, words)) = file.words(name) {
+            self.check(&shape)?;
+            Values::Words(arrange(words, &shape, false))
+        } else {
+            let array = file.array(name).map_err(failed)?;
+            self.check(&array.shape)?;
+            if array.shape.iter().fold(1, |count: usize, &length| count.saturating_mul(length)) > limits::LABEL_VALUES {
+                return Err(Problem::TooLargeForHdf5(array.shape));
+            }
+            let numbers = array.numbers().map_err(failed)?.into_iter().map(T::from_f64).collect();
+            Values::Numbers(arrange(numbers, &array.shape, false))
+        };
+        Ok(Source::Array { values, factor_names: file.words("factor_names").map(|(_, names)| names) })
+    }
+
     /// Reads only the wanted tensor, which may lie beside gigabytes of others.
     fn read_safetensors<T: Number>(&self, mut reader: BufReader<File>) -> Result<Source<T>, Problem> {
         let mut length = [0; 8];
@@ -164,10 +185,13 @@ impl Wanted<'_> {
         })
     }
 
+    fn check(&self, shape: &[usize]) -> Result<(), Problem> {
+        let fits = (1..=self.max_axes).contains(&shape.len()) && !shape.contains(&0);
+        if fits { Ok(()) } else { Err(Problem::Shape { found: shape.to_vec(), expected: self.shapes }) }
+    }
+
     fn read<T: Number>(&self, mut array: NpyReader<impl Read>) -> Result<Values<T>, Problem> {
-        if !(1..=self.max_axes).contains(&array.shape.len()) || array.shape.contains(&0) {
-            return Err(Problem::Shape { found: array.shape, expected: self.shapes });
-        }
+        self.check(&array.shape)?;
         let (count, is_text) = (array.len(), array.element.is_text());
         let cost = if is_text { (array.element.size() + size_of::<String>()).div_ceil(4) } else { 1 };
         if count > MAX_VALUES / cost {

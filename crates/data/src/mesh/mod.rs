@@ -11,6 +11,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use crate::decoder::without_panic;
+
 const MAX_BYTES: u64 = 1 << 30;
 
 /// A triangle mesh, or a point cloud if it has no faces.
@@ -41,6 +43,8 @@ enum Problem {
     TooLarge,
     #[error("this is not a valid PLY file ({0}); export it again")]
     Ply(String),
+    #[error("{0}")]
+    Decoder(String),
     #[error("line {line} should hold {expected}; export the mesh again")]
     Line { line: usize, expected: &'static str },
     #[error("the file ends before all that its header announces; copy or export it again")]
@@ -78,7 +82,7 @@ impl Mesh {
             if reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
                 return Err(Problem::TooLarge);
             }
-            parse(&bytes)?.checked()
+            without_panic(|| parse(&bytes)).map_err(Problem::Decoder)??.checked()
         };
         read().map_err(|problem| MeshError { path: path.to_owned(), problem })
     }

@@ -1,5 +1,6 @@
 //! OBJ and OFF. OBJ libraries renumber vertices in the order that faces use them, which would undo a registration.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::str::SplitWhitespace;
 
@@ -14,10 +15,22 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
     Ok(String::from_utf8_lossy(&decoded).into_owned())
 }
 
-/// The lines that hold more than a comment, each with its number.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let content = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
-    (1..).zip(content).filter(|(_, content)| !content.is_empty())
+/// The lines that hold more than a comment, each with its number. One that ends in a backslash goes on in the next.
+fn lines(text: &str) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
+    let mut lines = (1..).zip(text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()));
+    let joined = std::iter::from_fn(move || {
+        let (line, first) = lines.next()?;
+        let mut content = Cow::Borrowed(first);
+        // The name of a material or a group may be a Windows folder, whose backslash continues nothing.
+        let is_name = ["mtllib ", "usemtl ", "o ", "g "].iter().any(|keyword| first.starts_with(keyword));
+        while !is_name && content.ends_with('\\') {
+            let content = content.to_mut();
+            content.pop();
+            content.extend([" ", lines.next().map_or("", |(_, next)| next)]);
+        }
+        Some((line, content))
+    });
+    joined.filter(|(_, content)| !content.trim().is_empty())
 }
 
 /// Appends the first three words as a vertex. Colours or normals may follow them.
@@ -64,8 +77,8 @@ pub(super) fn parse_off(bytes: &[u8]) -> Result<Mesh, Problem> {
     // The keyword (`OFF`, `COFF`, `NOFF`, ...) is optional, and the counts may follow it on the same line.
     let (line, first) = next()?;
     let (line, counts) = match first.split_once("OFF") {
-        Some((_, "")) => next()?,
-        Some((_, rest)) => (line, rest),
+        Some((_, rest)) if rest.trim().is_empty() => next()?,
+        Some((_, rest)) => (line, rest.to_owned().into()),
         None => (line, first),
     };
     let mut counts = counts.split_whitespace().map(|word| word.parse::<usize>().ok());

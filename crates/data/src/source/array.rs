@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::account::Account;
 use crate::arrays::{ArrayFile, ImageArray};
 use crate::error::{Error, Result, grouped};
-use crate::images::Fitter;
+use crate::images::{Fitter, range_taken};
 use crate::store::{Extras, Job, Writer, check_size};
-use crate::{DataConfig, Labels, Shape, listing, read_factors};
+use crate::{DataConfig, FactorTable, Labels, Shape, listing, read_factors};
 
 fn open(path: &Path, config: &DataConfig) -> Result<(ArrayFile, ImageArray, Fitter)> {
     let file = ArrayFile::open(path)?;
@@ -45,19 +46,17 @@ pub(super) fn import<'a>(
         true => writer.push(pictures.pixels),
         false => writer.push(&fitter.fit_all(pictures).map_err(|problem| images.invalid(problem))?),
     })?;
-    Ok((writer, Extras { labels, ..Extras::default() }))
+    let (width, height) = images.sides();
+    let mut changes = Vec::from_iter((listing::extension(source) != "npy").then(|| images.choice()));
+    changes.extend(fitter.changes(&[([width, height], images.rows())].into()));
+    changes.push(range_taken(range, config.range.is_some()));
+    Ok((writer, Extras { labels, account: Some(Account { changes, warnings: Vec::new() }), ..Extras::default() }))
 }
 
 fn labels(file: &ArrayFile, name: &str, rows: usize) -> Result<Labels> {
-    let (names, values) = if listing::extension(file.path()) == "npz" {
-        let mut member = file.path().as_os_str().to_owned();
-        member.push(format!(":{name}"));
-        let factors = read_factors(PathBuf::from(member))?;
-        (factors.names, factors.values)
-    } else {
-        let values = file.array(name)?.table()?;
-        ((0..values.ncols()).map(|column| format!("factor_{column}")).collect(), values)
-    };
+    let mut member = file.path().as_os_str().to_owned();
+    member.push(format!(":{name}"));
+    let FactorTable { names, values } = read_factors(PathBuf::from(member))?;
     if values.nrows() != rows {
         let problem =
             format!("array `{name}` has {} rows, but there are {} images", grouped(values.nrows()), grouped(rows));

@@ -7,13 +7,14 @@ mod meshes;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::account::Account;
 use crate::builtin::Builtin;
 use crate::catalogue::{self, Entry};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, Result, counted};
 use crate::images::{self, Fitter, Picture};
 use crate::listing::{self, Found};
-use crate::store::{Extras, Job, Store, Writer};
-use crate::{Cache, DataConfig, Mesh, Progress, Shape, arrays};
+use crate::store::{Extras, Job, Meta, Store, Writer};
+use crate::{Cache, DataConfig, Mesh, Progress, Shape, account, arrays};
 
 /// Rows that are decoded or resized in parallel before they are written.
 const BATCH: usize = 64;
@@ -90,7 +91,7 @@ pub(crate) fn benchmark(entry: &Entry, config: &DataConfig, cache: &Cache, progr
         let mut caveats = standard.meta.caveats.clone();
         caveats.extend((config.size > side).then(|| format!("enlarged from {side}x{side}")));
         let (labels, names) = (standard.labels(), standard.names());
-        writer.finish(Extras { source: name.into(), stamp: stamp.clone(), caveats, labels, names, faces: Vec::new() })
+        writer.finish(Extras { source: name.into(), stamp: stamp.clone(), caveats, labels, names, ..Extras::default() })
     };
     cache.derived(name, &config.pixel_settings()).get_or_build(|store| store.meta.stamp == stamp, build)
 }
@@ -110,7 +111,10 @@ impl Local {
         let all = listing::files(path)?;
         let table =
             |name: &str| all.iter().find(|file| file.name.eq_ignore_ascii_case(name)).map(|file| file.path.clone());
-        let labels = table("labels.csv").or_else(|| table("metadata.csv"));
+        let labels = ["labels.csv", "metadata.csv", "labels.jsonl", "metadata.jsonl"].into_iter().find_map(table);
+        if let Some(unread) = table("metadata.parquet").filter(|_| labels.is_none()) {
+            account::tell(&unread, "Parquet is not read; to use it as labels, save it as metadata.csv");
+        }
         let (mut images, mut meshes, mut array) = (Vec::new(), Vec::new(), None);
         for file in all {
             match &*listing::extension(&file.path) {
@@ -171,6 +175,17 @@ impl Local {
             writer.finish(Extras { source: place.to_string_lossy().into_owned(), stamp: stamp.clone(), ..extras })
         };
         let recipe = format!("{}\0{}", place.display(), config.pixel_settings());
-        cache.derived(name, &recipe).get_or_build(|store| store.meta.stamp == stamp, build)
+        let slot = cache.derived(name, &recipe);
+        let store = slot.get_or_build(|store| store.meta.stamp == stamp, build)?;
+        let Meta { rows, shape, account, .. } = &store.meta;
+        let outcome = format!("{} of {shape}", counted(*rows, "row"));
+        match account {
+            Some(account) => account.tell(&self.path, &outcome),
+            None => {
+                let doubt = matches!(self.kind, Kind::Images).then(|| folder::doubt(&self.files, config, &slot.path));
+                Account { changes: Vec::new(), warnings: Vec::from_iter(doubt.flatten()) }.tell(&self.path, &outcome);
+            }
+        }
+        Ok(store)
     }
 }

@@ -18,6 +18,15 @@ pub(super) enum Problem {
     TooLarge,
     #[error("line {line} is not UTF-8 text; save the file as \"CSV UTF-8\"")]
     NotText { line: usize },
+    #[error(
+        "`:{0}` is not understood. After a table's path and a colon come, with commas between them, any of \
+         separator=comma|semicolon|tab|bar|space, header=yes|no and decimal=point|comma"
+    )]
+    Dialect(String),
+    #[error("line {line} is not one JSON object (see its column {column}); JSON Lines have one on each line")]
+    NotAnObject { line: usize, column: usize },
+    #[error("JSON is read only as .jsonl, with an object on each line; `jq -c '.[]' FILE` makes that of a list")]
+    Json,
     #[error("the table has no rows of data")]
     Empty,
     #[error("line {line} opens a quotation mark that does not close its cell; remove it or close it")]
@@ -28,13 +37,13 @@ pub(super) enum Problem {
     )]
     TooManyCells { line: usize, found: usize, first: usize, expected: usize },
     #[error(
-        "line {line} could be two columns, or one with a decimal comma; name both columns in a header, or write \
-         decimal points"
+        "line {line} could be two columns, or one with a decimal comma; name both columns in a header, or add \
+         `:separator=comma` or `:decimal=comma` to the path"
     )]
     OneOrTwoColumns { line: usize },
     #[error(
         "line {line}: the mark in `{text}` could separate decimals or thousands; save numbers with a decimal point \
-         and without thousands separators"
+         and without thousands separators, or add `:decimal=point` or `:decimal=comma` to the path"
     )]
     AmbiguousNumber { line: usize, text: String },
 }

@@ -21,16 +21,14 @@ pub(super) struct Grid {
 }
 
 impl Grid {
+    pub(super) fn empty(separator: u8) -> Self {
+        let (cell_starts, record_starts) = (vec![0], vec![0]);
+        Self { separator, text: String::new(), cell_starts, record_starts, lines: Vec::new(), open_quote: None }
+    }
+
     /// Splits the first `limit` records of `text`, which starts on line `first_line` of its file.
     pub(super) fn new(text: &str, first_line: usize, separator: u8, limit: usize) -> Self {
-        let mut grid = Self {
-            separator,
-            text: String::new(),
-            cell_starts: vec![0],
-            record_starts: vec![0],
-            lines: Vec::new(),
-            open_quote: None,
-        };
+        let mut grid = Self::empty(separator);
         let mut reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -53,7 +51,7 @@ impl Grid {
         grid
     }
 
-    fn push(&mut self, record: &csv::StringRecord, line: usize) {
+    pub(super) fn push(&mut self, record: &csv::StringRecord, line: usize) {
         if record.iter().all(|cell| cell.trim().is_empty()) {
             return;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::dialect::Dialect;
 use super::error::Problem;
 use super::grid::{Grid, SPACES, commonest};
 use super::number::{is_missing, is_number};
@@ -12,27 +13,39 @@ use super::separator::SAMPLE;
 #[derive(Debug)]
 pub(super) struct Layout {
     pub(super) header: Option<Vec<String>>,
+    /// Also true of a header that only numbers the columns, and so gives no names.
+    pub(super) has_header_line: bool,
     pub(super) records: Vec<u32>,
     pub(super) columns: Vec<usize>,
     pub(super) first_row_in_doubt: bool,
 }
 
 impl Layout {
-    pub(super) fn find(grid: &Grid, names: &[&str]) -> Result<Self, Problem> {
+    pub(super) fn find(grid: &Grid, names: &[&str], stated: Dialect) -> Result<Self, Problem> {
         let records: Vec<usize> = (0..grid.len()).filter(|&record| !grid.is_aside(record)).collect();
         let top = Top::new(grid, &records[..records.len().min(SAMPLE)]).ok_or(Problem::Empty)?;
-        let named = top.row_with(names);
-        let (heading, start) = named.map_or_else(|| top.header_and_start(), |at| Ok((Some(at), at + 1)))?;
+        let may_be_decimals = stated.separator.is_none() && stated.decimal.is_none();
+        let (heading, start) = match stated.header {
+            Some(false) => (None, 0),
+            _ => top.row_with(names).map_or_else(|| top.header_and_start(), |at| (Some(at), at + 1)),
+        };
+        // A header that is stated is the one that is found, or else the first row of the data.
+        let is_commented = records.get(start).is_some_and(|&first| header_in_comment(grid, first).is_some());
+        let is_first_row = stated.header == Some(true) && heading.is_none() && !is_commented && start < records.len();
+        let (heading, start) = if is_first_row { (Some(start), start + 1) } else { (heading, start) };
+        if heading.is_none() && may_be_decimals && !top.numeric.is_empty() && top.could_be_one_column(start) {
+            return Err(Problem::OneOrTwoColumns { line: grid.line(records[start]) });
+        }
         let heading = heading.map(|at| records[at]);
         let mut rows = &records[start..];
         let first = *rows.first().ok_or(Problem::Empty)?;
 
         let mut header = match heading {
             Some(record) => Some(grid.cells(record).map(str::to_owned).collect::<Vec<_>>()),
-            None => header_in_comment(grid, first),
+            None => header_in_comment(grid, first).filter(|_| stated.header != Some(false)),
         };
         let mut first_row_in_doubt = false;
-        if header.is_none() {
+        if header.is_none() && stated.header.is_none() {
             match column_numbers(grid, rows) {
                 Some(true) => {
                     header = Some(grid.cells(first).map(str::to_owned).collect());
@@ -61,11 +74,13 @@ impl Layout {
             return Err(Problem::TooManyCells { line, found, first, expected: width });
         }
 
+        let has_header_line = header.is_some();
         let columns = columns_to_keep(grid, rows, header.as_deref(), width);
         let header = header
             .map(|header| columns.iter().map(|&column| heading_text(&header[column]).to_owned()).collect::<Vec<_>>())
             .filter(|header| !counts_up(header.iter().map(String::as_str).filter(|name| !name.is_empty())));
-        Ok(Self { header, records: rows.iter().map(|&record| record as u32).collect(), columns, first_row_in_doubt })
+        let records = rows.iter().map(|&record| record as u32).collect();
+        Ok(Self { header, has_header_line, records, columns, first_row_in_doubt })
     }
 }
 
@@ -121,14 +136,14 @@ impl<'a> Top<'a> {
     }
 
     /// The positions of the header, if there is one, and of the first row of data.
-    fn header_and_start(&self) -> Result<(Option<usize>, usize), Problem> {
+    fn header_and_start(&self) -> (Option<usize>, usize) {
         let (grid, records) = (self.grid, self.records);
         // An unnamed index leaves the header one cell short.
         let is_wide =
             |record: usize| grid.reach(record) >= self.filled || grid.filled(record) >= self.filled.max(3) - 1;
         if self.numeric.is_empty() {
             let first = records.iter().position(|&record| is_wide(record)).unwrap_or(0);
-            return Ok(if resembles_rest(grid, &records[first..]) { (None, first) } else { (Some(first), first + 1) });
+            return if resembles_rest(grid, &records[first..]) { (None, first) } else { (Some(first), first + 1) };
         }
 
         let data = records.iter().position(|&record| self.is_data(record)).unwrap_or(records.len());
@@ -140,13 +155,9 @@ impl<'a> Top<'a> {
         };
         // A header that is too narrow is still taken, so that the mismatch is reported.
         if let Some(at) = heading(true).or(heading(false).filter(|at| at + 1 == data && grid.separator != SPACES)) {
-            return Ok((Some(at), at + 1));
+            return (Some(at), at + 1);
         }
-        let start = above.iter().position(|&record| is_wide(record)).unwrap_or(data);
-        if self.could_be_one_column(start) {
-            return Err(Problem::OneOrTwoColumns { line: grid.line(records[start]) });
-        }
-        Ok((None, start))
+        (None, above.iter().position(|&record| is_wide(record)).unwrap_or(data))
     }
 
     /// Whether rows like `1,25` have a lone cell above them that could be their heading, or a decimal's zeros.

@@ -1,7 +1,9 @@
-//! CSV and TSV files, as spreadsheets, pandas, R and numpy save them and as people type them.
+//! CSV and TSV files, as spreadsheets, pandas, R and numpy save them and as people type them, and JSON Lines.
 
+mod dialect;
 mod error;
 mod grid;
+mod json_lines;
 mod layout;
 pub(crate) mod number;
 mod separator;
@@ -11,10 +13,13 @@ mod tests;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use unicode_normalization::UnicodeNormalization;
 
+use crate::error::counted;
+use crate::{account, address, listing};
+use dialect::{Decimal, Dialect};
 use error::Problem;
 pub use error::TableError;
 use grid::Grid;
@@ -28,12 +33,14 @@ const MAX_BYTES: u64 = 2 << 30;
 ///
 /// The separator (comma, semicolon, tab, bar or spaces) and the header are found from the content. Titles, comments,
 /// empty rows, empty columns and the unnamed row numbers of pandas and R are left out, and cells are trimmed.
+/// A path such as `FILE:separator=semicolon,header=yes,decimal=comma` states any of the three. A `.jsonl` file has an
+/// object on each line, whose keys are the columns.
 #[derive(Debug)]
 pub struct Table {
     path: PathBuf,
     grid: Grid,
     layout: Layout,
-    marks: OnceLock<Marks>,
+    marks: Marks,
 }
 
 /// One row of a [`Table`].
@@ -53,23 +60,49 @@ impl Table {
     ///
     /// None of the names has to be there. Without a header, rows may then differ in length.
     pub fn read_expecting(path: impl AsRef<Path>, names: &[&str]) -> Result<Self, TableError> {
-        let path = path.as_ref();
+        let (path, suffix) = address::split(path.as_ref());
         let file = File::open(path).map_err(|error| Problem::Io(error).at(path))?;
         if file.metadata().is_ok_and(|about| about.len() > MAX_BYTES) {
             return Err(Problem::TooLarge.at(path));
         }
-        Self::from_reader(file, path, names)
+        Self::from_reader(file, path, names, suffix)
     }
 
-    /// Reads a table from a stream, such as a member of an archive. `path` names it in errors.
-    pub(crate) fn from_reader(reader: impl Read, path: &Path, names: &[&str]) -> Result<Self, TableError> {
+    /// Reads a table from a stream. `path` names it in messages, and `suffix` is what followed its colon.
+    pub(crate) fn from_reader(
+        reader: impl Read,
+        path: &Path,
+        names: &[&str],
+        suffix: Option<&str>,
+    ) -> Result<Self, TableError> {
         let parse = || {
-            let text = read_text(reader)?;
-            let grid = separator::split(&text, names)?;
-            let layout = Layout::find(&grid, names)?;
-            Ok(Self { path: path.to_owned(), grid, layout, marks: OnceLock::new() })
+            let stated = suffix.map(Dialect::parse).transpose()?.unwrap_or_default();
+            let (text, extension) = (read_text(reader)?, listing::extension(path));
+            if ["jsonl", "ndjson"].contains(&&*extension) {
+                let (grid, layout) = json_lines::split(&text, path)?;
+                return Ok(Self { path: path.to_owned(), grid, layout, marks: Marks::stated(Decimal::Point) });
+            }
+            if extension == "json" && text.trim_start().starts_with(['[', '{']) {
+                return Err(Problem::Json);
+            }
+            let grid = separator::split(&text, names, stated)?;
+            let layout = Layout::find(&grid, names, stated)?;
+            let cells = layout.records.iter().flat_map(|&record| grid.cells(record as usize));
+            let marks = stated.decimal.map_or_else(|| Marks::of(cells), Marks::stated);
+            let table = Self { path: path.to_owned(), grid, layout, marks };
+            table.tell(stated);
+            Ok(table)
         };
         parse().map_err(|problem: Problem| problem.at(path))
+    }
+
+    fn tell(&self, stated: Dialect) {
+        let first = self.layout.records[0] as usize;
+        let header = (!self.first_row_in_doubt()).then_some(self.layout.has_header_line);
+        let used = Dialect { separator: Some(self.grid.separator), header, decimal: self.marks.decimal() };
+        let (rows, line) = (counted(self.rows().len(), "row"), self.grid.line(first));
+        let advice = if used == stated { "" } else { " (put those after the path and a colon to state others)" };
+        account::tell(&self.path, &format!("{rows} from line {line} on, read with {used}{advice}"));
     }
 
     /// The columns' names as written, if the file has any. A column without a name has an empty one.
@@ -132,8 +165,10 @@ impl<'a> Row<'a> {
     /// If the cell has two readings, as `1,234` has, and the rest of the table does not settle which is meant.
     pub fn number(&self, column: usize) -> Result<Option<f64>, TableError> {
         let (table, text) = (self.table, self.get(column));
-        let marks = table.marks.get_or_init(|| Marks::of(table.rows().flat_map(|row| table.grid.cells(row.record))));
-        marks.read(text).map_err(|_| Problem::AmbiguousNumber { line: self.line(), text: text.into() }.at(&table.path))
+        table
+            .marks
+            .read(text)
+            .map_err(|_| Problem::AmbiguousNumber { line: self.line(), text: text.into() }.at(&table.path))
     }
 }
 
@@ -154,10 +189,10 @@ fn read_text(reader: impl Read) -> Result<String, Problem> {
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
-/// Whether two names are equal but for letter case, spaces, hyphens and underscores.
+/// Whether two names are equal but for Unicode form, letter case, spaces, hyphens and underscores.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
+        name.nfc().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
     }
     letters(a).eq(letters(b))
 }

@@ -1,16 +1,29 @@
 //! Numbers as they are written in different countries.
 
+use super::dialect::Decimal;
+
 /// Which decimal marks the numbers of a table use beyond doubt.
 #[derive(Debug, Default)]
 pub(super) struct Marks {
     point: bool,
     comma: bool,
+    stated: Option<Decimal>,
 }
 
 /// A number with two readings, such as `1,234`.
 pub(super) struct Ambiguous;
 
 impl Marks {
+    pub(super) fn stated(decimal: Decimal) -> Self {
+        Self { stated: Some(decimal), ..Self::default() }
+    }
+
+    /// The mark that is used, unless both are.
+    pub(super) fn decimal(&self) -> Option<Decimal> {
+        let found = if self.comma { Decimal::Comma } else { Decimal::Point };
+        self.stated.or((!(self.comma && self.point)).then_some(found))
+    }
+
     /// Without a comma in any cell there is nothing to settle, and no cell is parsed.
     pub(super) fn of<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Self {
         let mut marks = Self::default();
@@ -25,6 +38,11 @@ impl Marks {
     }
 
     pub(super) fn read(&self, text: &str) -> Result<Option<f64>, Ambiguous> {
+        match self.stated {
+            Some(Decimal::Point) => return Ok(text.parse().ok().or_else(|| read(text, '.', ','))),
+            Some(Decimal::Comma) => return Ok(read(text, ',', '.')),
+            None => {}
+        }
         if !self.comma
             && let Ok(value) = text.parse()
         {

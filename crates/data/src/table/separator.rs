@@ -1,5 +1,6 @@
 //! Finds which character separates a file's cells.
 
+use super::dialect::{Decimal, Dialect};
 use super::error::Problem;
 use super::grid::{Grid, SPACES, commonest};
 use super::number::is_number;
@@ -8,14 +9,21 @@ use super::same_name;
 /// The separator and the header are judged by this many records from the top.
 pub(super) const SAMPLE: usize = 200;
 
-/// Splits `text` at the separator that its `sep=` line names, or else at the one that fits best.
-pub(super) fn split(text: &str, names: &[&str]) -> Result<Grid, Problem> {
+/// Splits `text` at the separator that is `stated` or that its `sep=` line names, or else at the one that fits best.
+pub(super) fn split(text: &str, names: &[&str], stated: Dialect) -> Result<Grid, Problem> {
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
     let grid = match first.trim_matches('"').as_bytes() {
         [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, ..] if separator.is_ascii() => {
-            Grid::new(rest, 2, *separator, usize::MAX)
+            Grid::new(rest, 2, stated.separator.unwrap_or(*separator), usize::MAX)
         }
-        _ => Grid::new(text, 1, detect(text, names), usize::MAX),
+        _ => {
+            let found = || match detect(text, names) {
+                // Beside decimal commas, only quotes let commas separate too. So this is a single column.
+                b',' if stated.decimal == Some(Decimal::Comma) && !text.contains('"') => b';',
+                separator => separator,
+            };
+            Grid::new(text, 1, stated.separator.unwrap_or_else(found), usize::MAX)
+        }
     };
     grid.check_quotes()?;
     Ok(grid)

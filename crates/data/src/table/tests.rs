@@ -3,7 +3,7 @@ use super::*;
 const PAIR_NAMES: &[&str] = &["source", "target", "units"];
 
 fn parse(text: impl AsRef<[u8]>, names: &[&str]) -> Result<Table, TableError> {
-    Table::from_reader(text.as_ref(), Path::new("t.csv"), names)
+    Table::from_reader(text.as_ref(), Path::new("t.csv"), names, None)
 }
 
 /// `header: row / row`, with cells joined by `|` and numbers in one spelling.
@@ -149,4 +149,25 @@ fn random_text_never_panics() {
         }
     }
     assert!(read > 500, "only {read} tables were read");
+}
+
+#[test]
+fn what_is_stated_is_not_guessed() {
+    let read = |text: &str, stated| Table::from_reader(text.as_bytes(), Path::new("t.csv"), &[], Some(stated));
+    for (text, stated, header, numbers) in [
+        ("a;b\n1,234;2\n", "decimal=comma", "a|b", &[1.234, 2.0][..]),
+        ("a;b\n1,234;2\n", "decimal=point", "a|b", &[1234.0, 2.0]),
+        ("a;b\n1.234;2\n", "decimal=comma", "a|b", &[1234.0, 2.0]),
+        ("x\n1,25\n2,5\n", "decimal=comma", "x", &[1.25, 2.5]),
+        ("1,05\n2,5\n", "separator=comma", "", &[1.0, 5.0, 2.0, 5.0]),
+        ("10,20\n1,2\n", "header=yes", "10|20", &[1.0, 2.0]),
+        ("0,1\n0.5,2.5\n", "header=no", "", &[0.0, 1.0, 0.5, 2.5]),
+        ("a,b\tc\n1,5\t2\n", "separator=tab, header=YES, decimal=comma", "a,b|c", &[1.5, 2.0]),
+    ] {
+        let table = read(text, stated).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+        let found = table.rows().flat_map(|row| (0..table.width()).map(move |at| row.number(at).unwrap().unwrap()));
+        assert_eq!(found.collect::<Vec<_>>(), numbers, "{text:?}");
+        assert_eq!(table.header().unwrap_or_default().join("|"), header, "{text:?}");
+    }
+    assert!(read("1\n", "separator=dash").unwrap_err().to_string().contains("separator=comma|semicolon"));
 }

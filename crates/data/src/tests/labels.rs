@@ -102,3 +102,29 @@ fn pairs_are_file_names_or_row_numbers() {
     assert_refused(paired(&scratch, "a.png\nb.png\n"), &["two columns"]);
     assert_refused(paired(&folder_of(&["1.png", "2.png"]), "first,second\n1,2\n"), &["row 1 or the file 1.png"]);
 }
+
+#[test]
+fn an_accent_is_one_letter_in_either_unicode_form() {
+    let scratch = folder_of(&["e\u{301}.png", "f.png", "\u{f6}.png"]);
+    let dataset = labelled(&scratch, "file,who\n\u{e9}.png,Zo\u{eb}\nf.png,Zoe\u{308}\no\u{308}.png,Zoe\n").unwrap();
+    assert_eq!(label_rows(&dataset), [[1.0], [1.0], [0.0]]);
+}
+
+#[test]
+fn json_lines_are_found_and_their_keys_are_the_columns() {
+    let scratch = folder_of(&["a.png", "b.png"]);
+    let found = config(scratch.path("d"), 2);
+    let open = |text| {
+        let labels = Some(scratch.write("d/metadata.jsonl", text));
+        scratch.try_open(&DataConfig { labels, ..found.clone() })
+    };
+    let text = "\u{feff}{\"file_name\": \"b.png\", \"age\": 1.250, \"old\": true, \"boxes\": [1], \"pose\": \"up, left\"}\r\n\r\n\
+                {\"pose\": \"down\", \"old\": false, \"age\": 20, \"file_name\": \"a.png\"}";
+    scratch.write("d/metadata.jsonl", text);
+    let dataset = scratch.open(&found);
+    assert_eq!(dataset.labels().unwrap().names(), ["age", "old", "pose"]);
+    assert_eq!(label_rows(&dataset), [[20.0, 0.0, 0.0], [1.25, 1.0, 1.0]]);
+    assert_refused(open("{\"file_name\": \"a.png\", \"x\": 1}\n{\"file_name\": \"b.png\"}"), &["line 2", "`x`"]);
+    assert_refused(open("{\"file_name\": \"a.png\"}\n{\"file_name\": "), &["metadata.jsonl", "line 2", "JSON object"]);
+    assert!(scratch.open(&found).labels().is_none());
+}

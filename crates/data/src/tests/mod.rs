@@ -1,4 +1,5 @@
-//! Tests of datasets from end to end. `scripts/make_layouts.py` writes the files under `tests/layouts`.
+//! Tests of datasets from end to end. `scripts/make_layouts.py` writes the files under `tests/layouts`, and
+//! `tests/make_stored.py` those under `tests/stored`.
 
 mod arrays;
 mod cache;
@@ -8,6 +9,7 @@ mod labels;
 mod network;
 mod real;
 pub(crate) mod server;
+mod stored_values;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -16,6 +16,10 @@ fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+fn is_watching(task: &str) -> bool {
+    output(Command::new("squeue").args(["--steps", "--format=%j", "--jobs", task])).contains("preemption-watch")
+}
+
 #[test]
 #[ignore = "needs Slurm: see scripts/with-slurm.sh"]
 fn slurm_runs_a_study_through_a_warning_a_preemption_and_a_failure() {
@@ -40,10 +44,12 @@ fn slurm_runs_a_study_through_a_warning_a_preemption_and_a_failure() {
 
     let (task, run) = (format!("{id}_0"), format!("{OUT}/runs/{RUN}"));
     let lines = || scratch.text(&format!("{run}/log.jsonl")).matches("main").count();
-    let interruptions: [(_, &[&str]); 2] = [("scancel", &["--batch", "--signal=USR1"]), ("scontrol", &["requeue"])];
+    // The warning of the time limit; the start of a grace time, which reaches only the steps; and a requeue by Slurm.
+    let interruptions: [(_, &[&str]); 3] =
+        [("scancel", &["--batch", "--signal=USR1"]), ("scancel", &["--signal=TERM"]), ("scontrol", &["requeue"])];
     for (program, arguments) in interruptions {
         let before = lines();
-        wait_until("the run trains", || lines() > before);
+        wait_until("the run trains", || lines() > before && is_watching(&task));
         output(Command::new(program).args(arguments).arg(&task));
         let state = || output(Command::new("squeue").args(["--noheader", "--format=%T", "--jobs", &task]));
         wait_until("the job is requeued", || state().trim() == "PENDING");
@@ -58,7 +64,7 @@ fn slurm_runs_a_study_through_a_warning_a_preemption_and_a_failure() {
         table.matches("(n=1)").count() == 4 && table.contains("Failed, as their logs tell: smoke-shapes-seed1."),
         "{table}"
     );
-    assert_eq!(scratch.text(&format!("{OUT}/logs/{RUN}.log")).matches("resuming the main stage").count(), 2);
+    assert_eq!(scratch.text(&format!("{OUT}/logs/{RUN}.log")).matches("resuming the main stage").count(), 3);
     assert!(
         scratch.list(&format!("{OUT}/slurm")).iter().any(|name| name.starts_with("table-"))
             && !scratch.path("y").exists()
@@ -69,6 +75,29 @@ fn slurm_runs_a_study_through_a_warning_a_preemption_and_a_failure() {
         &format!("--seed 1 --set loss.orthogonality=0 --set train.steps={STEPS} --set train.save_every={STEPS}"),
     ));
     assert!(scratch.learned(&run).0 == scratch.learned("unbroken").0);
+}
+
+#[test]
+#[ignore = "needs Slurm: see scripts/with-slurm.sh"]
+fn slurm_arrays_are_sized_and_throttled_and_requeues_are_capped() {
+    let scratch = with_study();
+    let methods = "[[methods]]\npreset = 'beta-vae-rooms-small'\nset = { data.size = 8, train.steps = 1000000 }";
+    let slurm = "[slurm]\ngres = 'none'\nmax_array = 2\nmax_running = 1\nmax_requeues = 0";
+    scratch
+        .write("mine.toml", format!("datasets = ['shapes']\nseeds = [0, 1, 2]\nscores = ['mig']\n{methods}\n{slurm}"));
+    let printed = scratch.ok("study mine.toml --slurm --out s").out;
+    let [first, second] = ["runs: job ", "runs-2: job "]
+        .map(|start| printed.lines().find_map(|line| line.strip_prefix(start)).unwrap_or_else(|| panic!("{printed}")));
+    for (seed, task) in [format!("{first}_0"), format!("{first}_1"), format!("{second}_0")].iter().enumerate() {
+        let run = format!("beta-vae-rooms-small-shapes-seed{seed}");
+        wait_until("the run trains", || scratch.text(&format!("s/runs/{run}/log.jsonl")).contains("main"));
+        assert_eq!(scratch.list("s/runs").len(), seed + 1);
+        output(Command::new("scancel").args(["--batch", "--signal=USR1", task]));
+        wait_until("the run gives up", || scratch.path(&format!("s/logs/{run}.failed")).exists());
+        assert!(scratch.text(&format!("s/logs/{run}.log")).contains("slurm.max_requeues is 0"));
+        assert_eq!(scratch.json(&format!("s/runs/{run}/run.json"))["state"], "stopped");
+    }
+    wait_until("the table is written", || scratch.text("s/table.md").contains("Failed"));
 }
 
 /// What Chromium makes of a page in a window of this width.

@@ -13,6 +13,7 @@ mod interrupt;
 mod meshes;
 mod methods;
 mod scratch;
+mod slurm;
 mod stored;
 mod study;
 mod train;

@@ -1,5 +1,7 @@
 //! Handing a study to Slurm: job arrays for the first stages and the runs, and then a job for the table.
 
+mod settings;
+
 use std::{
     collections::HashSet,
     fs,
@@ -9,17 +11,12 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use factorflow_core::{Config, DeviceName, write_atomically};
-use toml::{Table, Value};
 
-use super::{Results, Run, file::typed};
+use self::settings::Settings;
+use super::{Results, Run};
 
-/// Tasks in one array: the most that Slurm allows unless it is told otherwise.
-const ARRAY: usize = 1000;
 /// What a job needs for being requeued: two minutes' warning to its shell, and a log that is kept.
 const REQUEUED: [&str; 3] = ["--requeue", "--signal=B:USR1@120", "--open-mode=append"];
-/// The options that say where jobs may run, which the table's job needs too.
-const PLACES: [&str; 4] = ["account", "partition", "qos", "reservation"];
-const OURS: [&str; 6] = ["array", "dependency", "wrap", "wait", "chdir", "clusters"];
 
 /// Submits what is missing, and says what was submitted.
 pub(crate) fn submit(results: &Results, device: DeviceName) -> Result<String> {
@@ -28,14 +25,10 @@ pub(crate) fn submit(results: &Results, device: DeviceName) -> Result<String> {
     let (Some(program), Some(study)) = (text(&std::env::current_exe()?), text(&study)) else {
         bail!("Slurm cannot take a path that has a backslash or is not UTF-8. Choose another --out");
     };
-    let mut resources = results.plan.slurm.clone();
-    let own =
-        resources.remove("table").map(Value::try_into::<Table>).transpose().context("`slurm.table` must be a table")?;
-    let mut table: Table = resources.clone().into_iter().filter(|(name, _)| PLACES.contains(&name.as_str())).collect();
-    table.extend([("time".to_owned(), "30".into())].into_iter().chain(own.unwrap_or_default()));
-    let (resources, table) = (options(&resources)?, options(&table)?);
+    let settings = Settings::new(&results.plan.slurm)?;
+    settings.require_usable(device)?;
 
-    let mut queue = Queue { program, study, device, resources, submitted: Vec::new() };
+    let mut queue = Queue { program, study, device, settings, submitted: Vec::new() };
     queue.require_idle()?;
     let _lock = results.folder.store(&results.plan)?;
     let (mut stages, mut staged, mut plain, mut seen) = (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
@@ -52,7 +45,7 @@ pub(crate) fn submit(results: &Results, device: DeviceName) -> Result<String> {
         ids = queue.arrays("runs-after-first-stages", &staged, &ids)?;
         ids.extend(queue.arrays("runs", &plain, &[])?);
         let script = format!("exec {}\n", shlex::try_join([&queue.program, "report", &queue.study])?);
-        queue.sbatch("table", &script, &table, &ids)
+        queue.sbatch("table", &script, &queue.settings.table.clone(), &ids)
     })();
     let ids: Vec<&str> = queue.submitted.iter().map(|(_, id)| id.as_str()).collect();
     if submitted.is_err() && !ids.is_empty() {
@@ -65,27 +58,11 @@ pub(crate) fn submit(results: &Results, device: DeviceName) -> Result<String> {
     Ok(format!("{jobs}The last job writes the tables and report.html in {}", results.folder.path().display()))
 }
 
-/// `[slurm]` as options of sbatch.
-fn options(table: &Table) -> Result<Vec<String>> {
-    let option = |(name, value): (&String, &Value)| {
-        let name = name.replace('_', "-");
-        ensure!(!OURS.contains(&name.as_str()), "`slurm.{name}` cannot be set: the study arranges its own jobs");
-        match value {
-            Value::Boolean(set) => Ok(set.then(|| format!("--{name}"))),
-            Value::Array(_) | Value::Table(_) => {
-                bail!("`slurm.{name}` must be text, a number or true, as sbatch takes it")
-            }
-            value => Ok(Some(format!("--{name}={}", typed(value)))),
-        }
-    };
-    table.iter().filter_map(|entry| option(entry).transpose()).collect()
-}
-
 struct Queue {
     program: String,
     study: String,
     device: DeviceName,
-    resources: Vec<String>,
+    settings: Settings,
     /// The name and id of each job.
     submitted: Vec<(String, String)>,
 }
@@ -110,20 +87,25 @@ impl Queue {
 
     fn arrays(&mut self, name: &str, runs: &[&Run], after: &[String]) -> Result<Vec<String>> {
         let stage = if name == "first-stages" { " --first-stage" } else { "" };
+        let Settings { max_array, max_running, max_requeues, .. } = self.settings;
+        let throttle = max_running.map_or_else(String::new, |count| format!("%{count}"));
         let array = |(index, runs): (usize, &[&Run])| {
             let script = format!(
-                "program={}\nstudy={}\nflags=(--device {}{stage})\nruns=({})\n\n{}",
+                "program={}\nstudy={}\nflags=(--device {}{stage})\nruns=({})\nmax_requeues={max_requeues}\n\n{}",
                 shlex::try_quote(&self.program)?,
                 shlex::try_quote(&self.study)?,
                 self.device,
                 shlex::try_join(runs.iter().map(|run| run.name.as_str()))?,
                 include_str!("job.sh")
             );
-            let fixed = REQUEUED.map(str::to_owned).into_iter().chain([format!("--array=0-{}", runs.len() - 1)]);
+            let tasks = format!("--array=0-{}{throttle}", runs.len() - 1);
+            let options = [&REQUEUED.map(str::to_owned)[..], &[tasks], &self.settings.runs].concat();
+            // Slurm throttles each array by itself, so they take turns.
+            let previous = self.submitted.last().filter(|_| max_running.is_some()).map(|(_, id)| vec![id.clone()]);
             let name = if index == 0 { name.to_owned() } else { format!("{name}-{}", index + 1) };
-            self.sbatch(&name, &script, &fixed.chain(self.resources.clone()).collect::<Vec<_>>(), after)
+            self.sbatch(&name, &script, &options, previous.as_deref().unwrap_or(after))
         };
-        runs.chunks(ARRAY).enumerate().map(array).collect()
+        runs.chunks(max_array).enumerate().map(array).collect()
     }
 
     /// The job waits until those of `after` have ended, well or not: one failure does not hold up the rest.

@@ -70,7 +70,7 @@ impl Args {
             return Ok(());
         }
         let model = Model::open(&out, &watcher.device, None)?;
-        let report = watcher.score(&model, &plan.evaluate.apply(request_of(&config))?, &cache)?;
+        let report = watcher.score(&model, &plan.evaluate_of(run.row).apply(request_of(&config))?, &cache)?;
         report_run(&model)?;
         folder.store_scores(&plan, run, &report)
     }

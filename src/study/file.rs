@@ -62,6 +62,8 @@ pub(super) struct Entry {
     pub(super) set: Table,
     #[serde(default)]
     pub(super) sweep: Table,
+    /// In place of `evaluate.representation`.
+    pub(super) representation: Option<String>,
 }
 
 /// `[[published]]`: a paper's figures.
@@ -117,7 +119,7 @@ impl Published {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Evaluate {
     count: Option<usize>,
-    representation: Option<String>,
+    pub(super) representation: Option<String>,
     pub(super) model: Option<String>,
 }
 

@@ -106,7 +106,7 @@ impl StudyFolder {
     pub(crate) fn store(&self, plan: &Plan) -> Result<File> {
         let lock = fs::create_dir_all(self.0.join("logs")).and_then(|()| File::create(self.0.join(LOCK)));
         let lock = lock.with_context(|| format!("cannot write in {}", self.0.display()))?;
-        let busy = matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock));
+        let busy = matches!(factorflow_data::try_lock(&lock, &self.0), Err(fs::TryLockError::WouldBlock));
         ensure!(!busy, "another process is running {}. --table shows how far it is", self.0.display());
         write_atomically(&self.0.join(PLAN), &serde_json::to_vec_pretty(plan)?)?;
         Ok(lock)
@@ -117,7 +117,7 @@ impl StudyFolder {
         let notes = skipped.map(|(name, reason)| format!("{name} is left out: {reason}")).chain(report.notes.clone());
         let scored = Scored {
             config: run.config.clone(),
-            evaluate: plan.evaluate.clone(),
+            evaluate: plan.evaluate_of(run.row),
             scores: report.scores.iter().map(|&(key, value)| (key.to_owned(), value)).collect(),
             protocol: serde_json::from_str::<serde_json::Value>(&report.to_json())?["protocol"].take(),
             notes: notes.collect(),
@@ -131,7 +131,7 @@ impl StudyFolder {
         // A later release may have more keys, so configs are compared as it resolves them.
         let resolved = |text: &str| Config::from_toml(&run.name, text).ok().map(|config| config.to_toml());
         let same = |scored: &Scored| scored.config == run.config || resolved(&scored.config) == resolved(&run.config);
-        match stored.filter(|scored: &Scored| scored.evaluate == plan.evaluate && same(scored)) {
+        match stored.filter(|scored: &Scored| scored.evaluate == plan.evaluate_of(run.row) && same(scored)) {
             Some(scored) => Outcome::Scored(Box::new(scored)),
             None if self.failure(&run.name).exists() => Outcome::Failed,
             None => Outcome::Unfinished,

@@ -24,6 +24,8 @@ pub(crate) struct Row {
     pub(super) name: String,
     pub(crate) method: String,
     pub(super) pairs: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) representation: Option<String>,
 }
 
 impl Row {
@@ -68,6 +70,13 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(super) const FORMAT: u32 = 1;
+
+    /// How the runs of a row are scored.
+    pub(crate) fn evaluate_of(&self, row: usize) -> Evaluate {
+        let mut evaluate = self.evaluate.clone();
+        evaluate.representation = self.rows[row].representation.clone().or(evaluate.representation);
+        evaluate
+    }
 
     /// The dataset and the score of each column.
     pub(crate) fn columns(&self) -> impl Iterator<Item = (usize, &String)> {

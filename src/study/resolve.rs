@@ -38,7 +38,10 @@ impl Plan {
                     let config = plan.config(file, entry, source, &own, seed, &mut used);
                     let config = config.with_context(|| format!("the method `{name}` on {source}"))?;
                     if row == plan.rows.len() {
-                        plan.rows.push(Row { name: name.clone(), method: config.method(), pairs: config.uses_pairs() });
+                        let (method, pairs) = (config.method(), config.uses_pairs());
+                        let representation = entry.representation.clone();
+                        plan.rows.push(Row { name: name.clone(), method, pairs, representation });
+                        plan.evaluate_of(row).apply(Default::default())?;
                     }
                     let name = format!("{}-{}-seed{seed}", slug(&name), slug(&plan.datasets[dataset]));
                     plan.runs.push(Run { name, row, dataset, seed, config: config.to_toml() });

@@ -192,3 +192,17 @@ fn every_built_in_study_runs_for_a_few_steps() {
         assert_eq!(table.contains("published: "), study != "rooms-small", "{study}");
     }
 }
+
+#[test]
+fn a_method_can_have_a_representation_of_its_own() {
+    let scratch = with_study();
+    let study = "datasets = ['shapes']\nseeds = [0]\nscores = ['mig']\n[[methods]]\npreset = 'smoke'\n";
+    for (line, representation) in [("", "pca"), ("representation = 'scalars'", "scalars")] {
+        scratch.write("one.toml", format!("{study}{line}"));
+        scratch.ok("study one.toml --out s");
+        let scores = scratch.json("s/runs/smoke-shapes-seed0/study-scores.json");
+        assert_eq!(scores["protocol"]["representation"], representation);
+    }
+    scratch.write("one.toml", format!("{study}representation = 'other'"));
+    scratch.refuses(2, "study one.toml --out s", &["pca, sum, scalars or flat"]);
+}

@@ -6,7 +6,7 @@ use crate::moments::mean_and_covariance;
 use crate::random::{Purpose, stream};
 use crate::stats::argmax;
 use nalgebra::DMatrix;
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 
 const SUBSETS: usize = 100;
@@ -19,9 +19,58 @@ const SUBSET_ROWS: usize = 1_000;
 /// standard Inception network.
 pub fn frechet_distance(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Result<f64> {
     check(a, b)?;
-    let ((m_a, s_a), (m_b, s_b)) = (mean_and_covariance(a), mean_and_covariance(b));
+    Moments::of(a, Input::FirstFeatures)?.frechet_distance(&Moments::of(b, Input::SecondFeatures)?)
+}
+
+/// The mean and covariance of a set of features, which are all that the Fréchet distance needs.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Moments {
+    mean: Array1<f64>,
+    covariance: Array2<f64>,
+}
+
+impl Moments {
+    /// Those of `features`, `[rows, features]`. Errors name them as `input`.
+    pub fn of(features: ArrayView2<f32>, input: Input) -> Result<Self> {
+        check_set(input, features)?;
+        let (mean, covariance) = mean_and_covariance(features);
+        Ok(Self { mean, covariance })
+    }
+
+    /// From saved statistics: `[features]` and `[features, features]`. Errors name them as `input`.
+    pub fn new(mean: Array1<f64>, covariance: Array2<f64>, input: Input) -> Result<Self> {
+        check_width(mean.len())?;
+        check_finite(input, mean.view().insert_axis(Axis(0)))?;
+        check_finite(input, covariance.view())?;
+        // No covariance exceeds the two deviations' product. Saving as float32 may have rounded it.
+        let fits = |((i, j), &s): ((usize, usize), &f64)| {
+            let most = covariance[[i, i]].sqrt() * covariance[[j, j]].sqrt();
+            s.abs() <= 1.001 * most + 1e-12 && (s - covariance[[j, i]]).abs() <= 1e-3 * most + 1e-12
+        };
+        if covariance.dim() != (mean.len(), mean.len()) || !covariance.indexed_iter().all(fits) {
+            return Err(Error::NotCovariance(input));
+        }
+        Ok(Self { mean, covariance })
+    }
+
+    /// The number of features.
+    fn width(&self) -> usize {
+        self.mean.len()
+    }
+
+    /// As [`frechet_distance`].
+    pub fn frechet_distance(&self, other: &Self) -> Result<f64> {
+        if self.width() != other.width() {
+            return Err(Error::FeatureWidths { first: self.width(), second: other.width() });
+        }
+        Ok(frechet((&self.mean, &self.covariance), (&other.mean, &other.covariance)))
+    }
+}
+
+fn frechet((m_a, s_a): (&Array1<f64>, &Array2<f64>), (m_b, s_b): (&Array1<f64>, &Array2<f64>)) -> f64 {
     // With S = L L^T, the eigenvalues of S_a S_b are the squared singular values of L_a^T L_b.
-    let (l_a, l_b) = rayon::join(|| root(&s_a), || root(&s_b));
+    let (l_a, l_b) = rayon::join(|| root(s_a), || root(s_b));
     let cross = if l_a.ncols() <= l_b.ncols() { l_a.t().dot(&l_b) } else { l_b.t().dot(&l_a) };
     let gram = cross.dot(&cross.t());
     let root_trace: f64 = if gram.is_empty() {
@@ -31,7 +80,7 @@ pub fn frechet_distance(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Result<f64> {
         gram.symmetric_eigenvalues().iter().map(|eigenvalue| eigenvalue.max(0.0).sqrt()).sum()
     };
     let shift = m_a - m_b;
-    Ok((shift.dot(&shift) + s_a.diag().sum() + s_b.diag().sum() - 2.0 * root_trace).max(0.0))
+    (shift.dot(&shift) + s_a.diag().sum() + s_b.diag().sum() - 2.0 * root_trace).max(0.0)
 }
 
 /// L, `[features, rank]`, with L L^T = `covariance`: Cholesky's method, taking the largest variance left each time.
@@ -103,15 +152,19 @@ fn check(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Result<()> {
     if a.ncols() != b.ncols() {
         return Err(Error::FeatureWidths { first: a.ncols(), second: b.ncols() });
     }
-    if a.ncols() > MAX_FEATURES {
-        return Err(Error::TooManyFeatures(a.ncols()));
+    check_set(Input::FirstFeatures, a)?;
+    check_set(Input::SecondFeatures, b)
+}
+
+fn check_set(input: Input, set: ArrayView2<f32>) -> Result<()> {
+    check_width(set.ncols())?;
+    check_filled(input, set.dim())?;
+    if set.nrows() == 1 {
+        return Err(Error::OneRow(input));
     }
-    for (input, set) in [(Input::FirstFeatures, a.view()), (Input::SecondFeatures, b.view())] {
-        check_filled(input, set.dim())?;
-        if set.nrows() == 1 {
-            return Err(Error::OneRow(input));
-        }
-        check_finite(input, set)?;
-    }
-    Ok(())
+    check_finite(input, set)
+}
+
+fn check_width(width: usize) -> Result<()> {
+    if width > MAX_FEATURES { Err(Error::TooManyFeatures(width)) } else { Ok(()) }
 }

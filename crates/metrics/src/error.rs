@@ -55,7 +55,7 @@ pub enum Error {
     TooWideForPca(usize),
     #[error(
         "factor `{name}` has {classes} different whole numbers or labels and the limit is {MAX_CLASSES}; \
-         drop the column if it is an identifier, or add 0.5 to it if it is a measurement, to have it binned"
+         drop the column if it is an identifier, or add 0.5 to it if it is a measurement, to have it taken as continuous"
     )]
     TooManyClasses { name: String, classes: usize },
     #[error("cannot split {rows} rows into {train} to fit and {test} to test; each needs 1 or more, within the total")]
@@ -68,13 +68,18 @@ pub enum Error {
     TooManyFeatures(usize),
     #[error("{0} have one row, and a distance between distributions needs two or more")]
     OneRow(Input),
+    #[error("the saved statistics of {0} are not a mean and a covariance; save numpy.cov(features, rowvar=False)")]
+    NotCovariance(Input),
 }
 
 impl Error {
     /// The input at fault, if it is one alone.
     pub fn input(&self) -> Option<Input> {
         match self {
-            Self::NonFinite { input, .. } | Self::Empty { input, .. } | Self::OneRow(input) => Some(*input),
+            Self::NonFinite { input, .. }
+            | Self::Empty { input, .. }
+            | Self::OneRow(input)
+            | Self::NotCovariance(input) => Some(*input),
             Self::TooManyCodes(_) | Self::TooWideForPca(_) => Some(Input::Codes),
             Self::NameCount { .. } | Self::TooManyRows(_) | Self::TooManyFactors(_) | Self::TooManyClasses { .. } => {
                 Some(Input::Factors)

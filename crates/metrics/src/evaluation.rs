@@ -16,11 +16,13 @@ pub struct Options {
     /// `(train, test)` fits on the first `train` rows and tests on the next `test`; scores without a fit use every
     /// row. By default the seed draws 10,000 and 5,000 rows, or two thirds and one third of a smaller set.
     pub split: Option<(usize, usize)>,
+    /// Whether DCI and the downstream scores classify the bins of a continuous factor, instead of fitting its values.
+    pub bin_continuous: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { metrics: Metric::ALL.to_vec(), seed: 0, split: None }
+        Self { metrics: Metric::ALL.to_vec(), seed: 0, split: None, bin_continuous: false }
     }
 }
 
@@ -36,10 +38,28 @@ pub struct Evaluation {
     pub protocol: Protocol,
     /// DCI's importances, `[codes, factors]`. A column sums to 1, or to 0 for a factor that was left out.
     pub importance: Option<Array2<f64>>,
+    /// The same for [`Metric::DciStable`].
+    pub stable_importance: Option<Array2<f64>>,
     /// The mutual information behind MIG and Modularity, `[codes, factors]`, in nats.
     pub mutual_information: Option<Array2<f64>>,
     /// Each factor's part in a score, by the score's key. `None` for a factor that the score leaves out.
     pub per_factor: Vec<(&'static str, Vec<Option<f64>>)>,
+    /// Each score that was computed as published and cannot be trusted, with the reason.
+    pub unsound: Vec<(&'static str, String)>,
+    /// What codes that know nothing score, if the rows are few enough for that to matter.
+    pub chance: Option<Chance>,
+}
+
+/// The scores of codes that know nothing about the factors.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Chance {
+    /// The fewest rows that would not be thought few.
+    pub enough_rows: usize,
+    /// With unlimited rows, for each score that has such a level.
+    pub levels: Vec<(&'static str, f64)>,
+    /// With these rows: the mean scores of the same codes against shuffled factors.
+    pub shuffled: Vec<(&'static str, f64)>,
 }
 
 /// All that is needed, with the inputs, to get the scores again.
@@ -56,6 +76,8 @@ pub struct Protocol {
     pub factors: Vec<String>,
     /// The number of classes of each factor.
     pub factor_sizes: Vec<usize>,
+    /// How the trees treat each continuous factor, by its name: `regression` or `bins`.
+    pub continuous: BTreeMap<String, &'static str>,
     /// Whether every combination of the factors occurs equally often.
     pub full_grid: bool,
     /// The split that was asked for; `None` if the seed drew the rows.

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 /// A continuous factor is cut into this many bins of equal count.
 pub(crate) const FACTOR_BINS: usize = 20;
 /// A column with fractions and more different values than this is continuous.
-const MAX_LEVELS: usize = 256;
+pub(crate) const MAX_LEVELS: usize = 256;
 
 /// The value of each factor in each row.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ impl Factors {
     /// - Whole numbers are classes, up to 1,000 of them. More than 20 that never repeat are an identifier, and are
     ///   not scored.
     /// - Other numbers are classes if there are at most 20, or at most 256 with two rows for each on average.
-    ///   Otherwise the column is continuous and is cut into 20 bins of equal count.
+    ///   Otherwise the column is continuous: trees fit its values, and other scores take 20 bins of equal count.
     pub fn new(values: ArrayView2<f64>, names: Vec<String>) -> Result<Self> {
         check_shape(values.dim(), &names)?;
         check_finite(Input::Factors, values)?;
@@ -109,13 +109,34 @@ impl Factors {
         }
     }
 
+    pub(crate) fn is_continuous(&self, factor: usize) -> bool {
+        matches!(self.columns[factor].values, Values::Continuous(_))
+    }
+
+    /// The same rows in another order.
+    pub(crate) fn reordered(&self, rows: &[usize]) -> Self {
+        let reorder = |column: &Column| Column {
+            classes: rows.iter().map(|&row| column.classes[row]).collect(),
+            size: column.size,
+            values: match &column.values {
+                Values::Continuous(values) => Values::Continuous(rows.iter().map(|&row| values[row]).collect()),
+                other => other.clone(),
+            },
+        };
+        Self { names: self.names.clone(), columns: self.columns.iter().map(reorder).collect() }
+    }
+
     /// A sentence for each factor that is not scored as it was given.
-    pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
-        self.names.iter().zip(&self.columns).filter_map(|(name, column)| match column.values {
+    pub(crate) fn notes(&self, bin_continuous: bool) -> impl Iterator<Item = String> {
+        self.names.iter().zip(&self.columns).filter_map(move |(name, column)| match column.values {
             Values::Identifier => Some(format!("factor `{name}` never repeats, like an identifier, and is left out")),
-            Values::Continuous(_) => {
+            Values::Continuous(_) if bin_continuous => {
                 Some(format!("factor `{name}` is continuous and is cut into {FACTOR_BINS} bins of equal count"))
             }
+            Values::Continuous(_) => Some(format!(
+                "factor `{name}` is continuous: DCI and downstream fit it by regression, with R^2 for accuracy, and \
+                 other scores cut it into {FACTOR_BINS} bins of equal count"
+            )),
             Values::Levels(_) => (column.size == 1).then(|| format!("factor `{name}` is constant and is left out")),
         })
     }

@@ -6,11 +6,13 @@ use crate::factors::Factors;
 use crate::learn::Labels;
 use crate::limits::{MAX_CODES, check_fit};
 use crate::random::{Purpose, stream};
+use crate::stats::class_counts;
 use ndarray::{Array2, ArrayView2, ArrayView3, Axis};
 
 const TRAIN_ROWS: usize = 10_000;
 const TEST_ROWS: usize = 5_000;
 
+#[derive(Clone)]
 pub(crate) struct Inputs<'a> {
     /// `[rows, codes]`.
     pub(crate) codes: ArrayView2<'a, f32>,
@@ -18,6 +20,7 @@ pub(crate) struct Inputs<'a> {
     pub(crate) units: ArrayView3<'a, f32>,
     pub(crate) factors: &'a Factors,
     pub(crate) seed: u64,
+    bin_continuous: bool,
     pub(crate) train: Vec<usize>,
     pub(crate) test: Vec<usize>,
     /// The rows of the scores that have no test.
@@ -54,7 +57,31 @@ impl<'a> Inputs<'a> {
             }
         };
         let units = units.unwrap_or(codes.insert_axis(Axis(2)));
-        Ok(Self { codes, units, factors, seed: options.seed, train, test, sample })
+        Ok(Self {
+            codes,
+            units,
+            factors,
+            seed: options.seed,
+            bin_continuous: options.bin_continuous,
+            train,
+            test,
+            sample,
+        })
+    }
+
+    /// The same codes and rows, against other factors.
+    pub(crate) fn against<'b>(&'b self, factors: &'b Factors) -> Inputs<'b> {
+        let Self { seed, bin_continuous, train, test, sample, .. } = self.clone();
+        Inputs {
+            codes: self.codes.view(),
+            units: self.units.view(),
+            factors,
+            seed,
+            bin_continuous,
+            train,
+            test,
+            sample,
+        }
     }
 
     /// The codes of these rows, transposed: `[codes, rows]`.
@@ -70,6 +97,22 @@ impl<'a> Inputs<'a> {
     pub(crate) fn classes(&self, factor: usize, rows: &[usize]) -> Vec<u16> {
         let classes = self.factors.classes(factor);
         rows.iter().map(|&row| classes[row]).collect()
+    }
+
+    /// A factor's value in each of these rows.
+    pub(crate) fn values(&self, factor: usize, rows: &[usize]) -> Vec<f64> {
+        rows.iter().map(|&row| self.factors.value(factor, row)).collect()
+    }
+
+    /// Whether the trees fit a factor's values, and not its classes.
+    pub(crate) fn regresses(&self, factor: usize) -> bool {
+        !self.bin_continuous && self.factors.is_continuous(factor)
+    }
+
+    /// The test accuracy, or R^2, of the best guess that ignores the codes.
+    pub(crate) fn guessing(&self, factor: usize) -> f64 {
+        let commonest = class_counts(self.factors.classes(factor)).into_iter().max().unwrap_or(0);
+        if self.regresses(factor) { 0.0 } else { commonest as f64 / self.factors.rows() as f64 }
     }
 
     /// Each factor's labels in these rows; `None` for one that does not vary there.

@@ -37,11 +37,11 @@ mod stats;
 mod swap;
 mod vector;
 
-pub use distance::{frechet_distance, kernel_distance};
+pub use distance::{Moments, frechet_distance, kernel_distance};
 pub use error::{Error, Input, Result};
-pub use evaluation::{Evaluation, Options, Protocol};
+pub use evaluation::{Chance, Evaluation, Options, Protocol};
 pub use factors::Factors;
 pub use metric::Metric;
 pub use represent::{Representation, represent};
-pub use scores::{evaluate, match_units};
+pub use scores::{assign_units, evaluate, match_units};
 pub use swap::{FactorSwapScores, NearestImage, SwapScores, SwapTally, swap_pairs};

@@ -31,6 +31,8 @@ pub enum Metric {
     Downstream,
     /// Total AUROC difference, for two-valued attributes.
     Tad,
+    /// DCI from trees whose steps are bounded, so that the boosting cannot diverge.
+    DciStable,
 }
 
 impl Metric {
@@ -39,6 +41,7 @@ impl Metric {
         Self::BetaVae,
         Self::FactorVae,
         Self::Dci,
+        Self::DciStable,
         Self::Mig,
         Self::MigPca,
         Self::MigKm,
@@ -62,6 +65,7 @@ impl Metric {
             Self::BetaVae => &["beta_vae"],
             Self::FactorVae => &["factor_vae"],
             Self::Dci => &["dci.disentanglement", "dci.completeness", "dci.informativeness"],
+            Self::DciStable => &["dci_stable.disentanglement", "dci_stable.completeness", "dci_stable.informativeness"],
             Self::Mig => &["mig"],
             Self::MigPca => &["mig_pca"],
             Self::MigKm => &["mig_km"],

@@ -15,6 +15,7 @@ pub(crate) enum Purpose {
     Jitter = 7,
     Subsets = 8,
     Pairs = 9,
+    Shuffles = 10,
 }
 
 /// A well-scattered function of two numbers: the output function of SplitMix64.

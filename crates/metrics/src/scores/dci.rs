@@ -1,64 +1,100 @@
 //! DCI and downstream efficiency: the scores of gradient-boosted trees.
 
+use crate::Metric;
 use crate::evaluation::{Evaluation, Outcome, factor_mean, need_two};
 use crate::inputs::Inputs;
 use crate::learn::Labels;
 use crate::learn::boost::{self, SortedCodes};
 use crate::random::{Purpose, derive};
-use crate::stats::{argmax, entropy, share};
+use crate::stats::{entropy, share};
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
-/// What the classifiers of all factors leave behind.
+/// The most that one of `dci_stable`'s trees adds to a class's score.
+const STABLE_BOUND: f64 = 2.0;
+
+/// What the trees of all factors leave behind.
 pub(crate) struct Fits {
     /// R, `[codes, factors]`.
-    importance: Array2<f64>,
-    /// On the test rows. `None` for a factor with one class in the training rows.
-    accuracy: Vec<Option<f64>>,
+    pub(super) importance: Array2<f64>,
+    /// On the test rows; R^2 for a regression. `None` for a factor with one class in the training rows.
+    pub(super) accuracy: Vec<Option<f64>>,
+    /// The factors whose boosting diverged.
+    diverged: Vec<usize>,
 }
 
-/// Fits a classifier for each factor on all the training rows.
-pub(crate) fn fit(inputs: &Inputs, out: &mut Evaluation) -> Outcome<Fits> {
+/// Fits each factor on all the training rows, for [`Metric::DciStable`] or else as published.
+pub(crate) fn fit(inputs: &Inputs, metric: Metric, out: &mut Evaluation) -> Outcome<Fits> {
     inputs.check_split(out)?;
     out.count("dci.stages", boost::STAGES);
     out.count("dci.depth", boost::DEPTH);
     out.setting("dci.learning_rate", boost::LEARNING_RATE);
     out.depart("trees may split between any two different values; scikit-learn needs a gap of 1e-7");
-    let fits = fit_on(inputs, &inputs.train);
+    let bound = if metric == Metric::DciStable {
+        out.setting("dci_stable.largest_step", STABLE_BOUND);
+        STABLE_BOUND
+    } else {
+        f64::INFINITY
+    };
+    let fits = fit_on(inputs, &inputs.train, bound);
     factor_mean(&fits.accuracy).map(|_| fits)
 }
 
-fn fit_on(inputs: &Inputs, rows: &[usize]) -> Fits {
+fn fit_on(inputs: &Inputs, rows: &[usize], bound: f64) -> Fits {
     let train = SortedCodes::new(inputs.columns(rows));
     let test = inputs.columns(&inputs.test);
     let fit_factor = |(factor, labels): (usize, Option<Labels>)| {
-        let labels = labels?;
-        let fit = boost::fit(&train, &labels, test.view(), derive(inputs.seed, Purpose::Ties, factor));
-        Some((fit.importance, labels.accuracy(fit.test_scores.view(), &inputs.classes(factor, &inputs.test))))
+        let (labels, seed) = (labels?, derive(inputs.seed, Purpose::Ties, factor));
+        if inputs.regresses(factor) {
+            let [y, truth] = [rows, &inputs.test].map(|rows| inputs.values(factor, rows));
+            let (importance, explained) = boost::regress(&train, &y, test.view(), &truth, seed);
+            return Some((importance, explained, false));
+        }
+        let fit = boost::fit(&train, &labels, test.view(), bound, seed);
+        let accuracy = labels.accuracy(fit.test_scores.view(), &inputs.classes(factor, &inputs.test));
+        Some((fit.importance, accuracy, fit.diverged))
     };
-    let fits: Vec<Option<(Vec<f64>, f64)>> = inputs.labels(rows).into_par_iter().enumerate().map(fit_factor).collect();
-    let mut importance = Array2::zeros((test.nrows(), fits.len()));
-    for (mut column, fit) in importance.columns_mut().into_iter().zip(&fits) {
-        if let Some((shares, _)) = fit {
-            column.assign(&aview1(shares));
+    let each: Vec<_> = inputs.labels(rows).into_par_iter().enumerate().map(fit_factor).collect();
+    let importance = Array2::zeros((test.nrows(), each.len()));
+    let mut fits = Fits { importance, accuracy: vec![None; each.len()], diverged: Vec::new() };
+    for (factor, fit) in each.into_iter().enumerate() {
+        let Some((shares, accuracy, diverged)) = fit else { continue };
+        fits.importance.column_mut(factor).assign(&aview1(&shares));
+        fits.accuracy[factor] = Some(accuracy);
+        fits.diverged.extend(diverged.then_some(factor));
+    }
+    fits
+}
+
+impl Fits {
+    /// Marks those of the scores that were recorded, if a fit behind them diverged.
+    fn mark(&self, keys: &[&'static str], out: &mut Evaluation) {
+        let names: Vec<_> = self.diverged.iter().map(|&factor| format!("`{}`", out.protocol.factors[factor])).collect();
+        for &key in keys {
+            let is_new = out.score(key).is_some() && out.unsound.iter().all(|(marked, _)| *marked != key);
+            if is_new && !names.is_empty() {
+                out.unsound.push((key, format!("the boosting diverged on {}", names.join(", "))));
+            }
         }
     }
-    Fits { importance, accuracy: fits.iter().map(|fit| fit.as_ref().map(|fit| fit.1)).collect() }
 }
 
 /// Disentanglement is the mean concentration of R's rows, and completeness of its columns, weighted by their sums.
-pub(crate) fn dci(fits: &Fits, out: &mut Evaluation) {
+pub(crate) fn dci(fits: &Fits, metric: Metric, out: &mut Evaluation) {
+    let &[disentanglement, completeness, informativeness] = metric.keys() else { unreachable!("DCI has three parts") };
     let fitted: Vec<usize> = (0..fits.accuracy.len()).filter(|&factor| fits.accuracy[factor].is_some()).collect();
     let r = fits.importance.select(Axis(1), &fitted);
-    out.record("dci.disentanglement", need_two(r.ncols(), "factors that vary").map(|()| row_concentration(r.view())));
-    out.record("dci.completeness", need_two(r.nrows(), "codes").map(|()| row_concentration(r.t())));
+    out.record(disentanglement, need_two(r.ncols(), "factors that vary").map(|()| row_concentration(r.view())));
+    out.record(completeness, need_two(r.nrows(), "codes").map(|()| row_concentration(r.t())));
     if r.nrows() >= 2 {
         let columns = fits.importance.columns().into_iter().zip(&fits.accuracy);
         let each = columns.map(|(column, accuracy)| accuracy.map(|_| concentration(column))).collect();
-        out.per_factor.push(("dci.completeness", each));
+        out.per_factor.push((completeness, each));
     }
-    out.record_mean("dci.informativeness", Ok(fits.accuracy.clone()));
-    out.importance = Some(fits.importance.clone());
+    out.record_mean(informativeness, Ok(fits.accuracy.clone()));
+    fits.mark(metric.keys(), out);
+    let matrix = if metric == Metric::DciStable { &mut out.stable_importance } else { &mut out.importance };
+    *matrix = Some(fits.importance.clone());
 }
 
 /// 1 - H(shares) / ln(their number): 1 if one entry has everything, 0 if all are equal.
@@ -74,35 +110,37 @@ fn row_concentration(r: ArrayView2<f64>) -> f64 {
 
 /// Accuracy from the first 100 and 1,000 training rows, and its ratio to the accuracy from all of them.
 pub(crate) fn downstream(inputs: &Inputs, fits: &Fits, out: &mut Evaluation) {
-    let from_first = |count: usize| -> Outcome<Vec<Option<f64>>> {
+    let from_first = |count: usize| -> Outcome<Fits> {
         let too_few = || format!("needs {count} training rows, and has {}", inputs.train.len());
         let rows = inputs.train.get(..count).ok_or_else(too_few)?;
         // A factor with one class among these rows is always predicted to have it.
         let always = |factor| {
             let classes = inputs.factors.classes(factor);
-            share(inputs.test.iter().map(|&row| classes[row] == classes[rows[0]]))
+            share(inputs.test.iter().map(|&row| !inputs.regresses(factor) && classes[row] == classes[rows[0]]))
         };
-        let accuracies = fit_on(inputs, rows).accuracy.into_iter().zip(&fits.accuracy).enumerate();
-        Ok(accuracies.map(|(factor, (few, all))| all.and(few.or_else(|| always(factor)))).collect())
+        let few = fit_on(inputs, rows, f64::INFINITY);
+        let accuracies = few.accuracy.iter().zip(&fits.accuracy).enumerate();
+        let accuracy = accuracies.map(|(factor, (few, all))| all.and(few.or_else(|| always(factor)))).collect();
+        Ok(Fits { accuracy, ..few })
     };
-    let efficiency = |accuracy: &Outcome<Vec<Option<f64>>>| {
-        let (few, all) = (factor_mean(accuracy.as_ref()?)?, factor_mean(&fits.accuracy)?);
+    let efficiency = |few: &Outcome<Fits>| {
+        let (few, all) = (factor_mean(&few.as_ref()?.accuracy)?, factor_mean(&fits.accuracy)?);
         if all > 0.0 { Ok(few / all) } else { Err("the accuracy from all training rows is 0".to_owned()) }
     };
     let (hundred, thousand) = rayon::join(|| from_first(100), || from_first(1_000));
-    let efficiencies = (efficiency(&hundred), efficiency(&thousand));
+    let parts = [
+        ("downstream.acc100", "downstream.efficiency100", hundred),
+        ("downstream.acc1000", "downstream.efficiency1000", thousand),
+    ];
     out.record_mean("downstream.acc", Ok(fits.accuracy.clone()));
-    out.record_mean("downstream.acc100", hundred);
-    out.record_mean("downstream.acc1000", thousand);
-    out.record("downstream.efficiency100", efficiencies.0);
-    out.record("downstream.efficiency1000", efficiencies.1);
-}
-
-/// The factor that each unit matters most for, given `importance`, `[units, factors]`.
-///
-/// `None` for a unit of no importance: one that has less than a thousandth of every factor's total.
-pub fn match_units(importance: ArrayView2<f64>) -> Vec<Option<usize>> {
-    let totals = importance.sum_axis(Axis(0));
-    let matters = |unit: &ArrayView1<f64>| unit.iter().zip(&totals).any(|(&r, total)| r > 0.0 && r >= 1e-3 * total);
-    importance.rows().into_iter().map(|unit| matters(&unit).then(|| argmax(unit.iter().copied()))).collect()
+    for (key, _, few) in &parts {
+        out.record_mean(key, few.as_ref().map(|few| few.accuracy.clone()).map_err(String::clone));
+    }
+    for (_, key, few) in &parts {
+        out.record(key, efficiency(few));
+    }
+    fits.mark(&["downstream.acc", parts[0].1, parts[1].1], out);
+    for (accuracy, efficiency, few) in &parts {
+        few.iter().for_each(|few| few.mark(&[accuracy, efficiency], out));
+    }
 }

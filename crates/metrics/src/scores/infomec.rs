@@ -1,31 +1,41 @@
 //! InfoMEC (Hsu et al., 2023): modularity, explicitness and compactness from information, without bins.
 
 use crate::evaluation::{Evaluation, Outcome, need_two};
+use crate::factors::MAX_LEVELS;
 use crate::inputs::Inputs;
 use crate::learn::Labels;
 use crate::learn::logistic::{Logistic, Scaler};
+use crate::limits::check_fit;
 use crate::random::{Purpose, stream};
-use crate::stats::{class_entropy, extent, mean};
+use crate::stats::{class_entropy, extent, mean, mutual_information};
 use ndarray::{Array2, ArrayView1, ArrayView2};
 use rand::RngExt;
 use rayon::prelude::*;
 
 const NEIGHBOURS: usize = 10;
-/// A code is active if its range is more than this share of the largest range.
+/// Unless all are quantised, a code is active if its range is more than this share of the largest range.
 const ACTIVE_RANGE: f64 = 0.05;
+/// The most features that explicitness is fitted to, once quantised codes have one for each level.
+const MAX_ONE_HOT: usize = 1_024;
 
 pub(crate) fn infomec(inputs: &Inputs, out: &mut Evaluation) -> Outcome<()> {
     inputs.check_fit(inputs.sample.len())?;
     inputs.note_sample(out);
     let columns = inputs.columns(&inputs.sample);
     let design = Scaler::new(columns.view(), 0.0).design(columns.view());
+    let levels: Vec<Option<Labels>> =
+        (0..columns.nrows()).into_par_iter().map(|code| levels(columns.row(code))).collect();
     let labels = inputs.labels(&inputs.sample);
     let varying: Vec<&Labels> = labels.iter().flatten().collect();
 
     let ranges = columns.rows().into_iter().map(|code| extent(code.iter().map(|&z| f64::from(z))));
     let ranges: Vec<f64> = ranges.map(|(low, high)| high - low).collect();
     let (_, widest) = extent(ranges.iter().copied());
-    let active: Vec<usize> = (0..ranges.len()).filter(|&code| ranges[code] > ACTIVE_RANGE * widest).collect();
+    // Beside continuous codes, one with few values and a small range has collapsed, and the values are its rounding.
+    let all_quantised = levels.iter().zip(&ranges).all(|(levels, &range)| levels.is_some() || range == 0.0);
+    let is_active = |&code: &usize| ranges[code] > if all_quantised { 0.0 } else { ACTIVE_RANGE * widest };
+    let active: Vec<usize> = (0..ranges.len()).filter(is_active).collect();
+    out.count("infomec.discrete_codes", levels.iter().flatten().count());
     out.count("infomec.neighbours", NEIGHBOURS);
     out.count("infomec.active_codes", active.len());
     out.setting("infomec.active_range", ACTIVE_RANGE);
@@ -33,7 +43,12 @@ pub(crate) fn infomec(inputs: &Inputs, out: &mut Evaluation) -> Outcome<()> {
     let digamma = digamma_table(inputs.sample.len());
     let of_code = |&code: &usize| {
         let sorted = sort_jittered(design.row(code), inputs.seed, code);
-        let normalised = |labels: &&Labels| information(&sorted, labels, &digamma) / class_entropy(&labels.of_row);
+        let normalised = |labels: &&Labels| {
+            let counted = levels[code].as_ref().map(|levels| mutual_information(&levels.of_row, &labels.of_row));
+            // Rounding alone must not count as information, since only ratios are taken.
+            let counted = counted.map(|information| if information > 1e-12 { information } else { 0.0 });
+            counted.unwrap_or_else(|| information(&sorted, labels, &digamma)) / class_entropy(&labels.of_row)
+        };
         varying.iter().map(normalised).collect::<Vec<f64>>()
     };
     let n: Vec<Vec<f64>> = active.par_iter().map(of_code).collect();
@@ -43,10 +58,44 @@ pub(crate) fn infomec(inputs: &Inputs, out: &mut Evaluation) -> Outcome<()> {
     out.record("infomec.modularity", modularity);
     out.record("infomec.compactness", compactness);
 
+    let design = one_hot(inputs, design, &levels, out);
     let explicitness =
         labels.par_iter().map(|labels| labels.as_ref().map(|labels| explicitness(design.view(), labels)));
     out.record_mean("infomec.explicitness", Ok(explicitness.collect()));
     Ok(())
+}
+
+/// The level of each row, if the code is quantised: it varies, and has few values that each come often.
+///
+/// Neighbours among equal values would be chosen by the jitter alone.
+fn levels(code: ArrayView1<f32>) -> Option<Labels> {
+    let mut values = code.to_vec();
+    values.sort_by(f32::total_cmp);
+    values.dedup();
+    let most = (code.len() / NEIGHBOURS).max((code.len() / 2).min(2 * NEIGHBOURS)).min(MAX_LEVELS);
+    let level = |z: &f32| values.partition_point(|value| value < z) as u16;
+    (values.len() <= most).then(|| Labels::new(&code.iter().map(level).collect::<Vec<_>>()))?
+}
+
+/// The `design` with a feature for each level of a quantised code, in place of the code's value.
+fn one_hot(inputs: &Inputs, design: Array2<f64>, levels: &[Option<Labels>], out: &mut Evaluation) -> Array2<f64> {
+    let width = |levels: &Option<Labels>| levels.as_ref().map_or(1, |levels| levels.counts.len());
+    let features: Vec<(usize, usize)> =
+        (0..levels.len()).flat_map(|code| (0..width(&levels[code])).map(move |level| (code, level))).collect();
+    if features.len() == levels.len() {
+        return design;
+    }
+    if features.len() > MAX_ONE_HOT
+        || check_fit(design.ncols(), features.len(), inputs.factors.sizes().iter().sum()).is_err()
+    {
+        out.depart("InfoMEC's explicitness takes quantised codes as numbers, since they have too many levels in all");
+        return design;
+    }
+    let columns = Array2::from_shape_fn((features.len(), design.ncols()), |(feature, row)| {
+        let (code, level) = features[feature];
+        levels[code].as_ref().map_or(design[[code, row]], |levels| f64::from(usize::from(levels.of_row[row]) == level))
+    });
+    Scaler::new(columns.view(), 0.0).design(columns.view())
 }
 
 /// The mean over rows of max / sum, rescaled so that a flat row gives 0 and a row with one entry 1.

@@ -1,6 +1,7 @@
 //! Runs the scores that were asked for.
 
 mod beta_vae;
+mod chance;
 mod dci;
 pub(crate) mod draws;
 mod explicitness;
@@ -9,8 +10,9 @@ mod infomec;
 mod mig;
 mod sap;
 mod tad;
+mod units;
 
-pub use dci::match_units;
+pub use units::{assign_units, match_units};
 
 use crate::evaluation::{Evaluation, Options, Protocol};
 use crate::inputs::Inputs;
@@ -34,14 +36,12 @@ pub fn evaluate(
     options: &Options,
 ) -> Result<Evaluation> {
     let inputs = &Inputs::new(codes.view(), units.as_ref().map(|units| units.view()), factors, options)?;
-    let mut evaluation = Evaluation {
-        scores: Vec::new(),
-        skipped: Vec::new(),
-        protocol: protocol(inputs, options),
-        importance: None,
-        mutual_information: None,
-        per_factor: Vec::new(),
-    };
+    let evaluation = score(inputs, options);
+    Ok(Evaluation { chance: chance::chance(inputs, options, &evaluation), ..evaluation })
+}
+
+fn score(inputs: &Inputs, options: &Options) -> Evaluation {
+    let mut evaluation = nothing_yet(inputs, options);
     let out = &mut evaluation;
     // Each of these serves two metrics.
     let (mut fits, mut information) = (None, None);
@@ -52,13 +52,15 @@ pub fn evaluate(
             Metric::BetaVae => beta_vae::beta_vae(inputs, out).map(|score| out.record(key, Ok(score))),
             Metric::FactorVae => factor_vae::factor_vae(inputs, out).map(|score| out.record(key, Ok(score))),
             Metric::Dci | Metric::Downstream => {
-                let fits = fits.get_or_insert_with(|| dci::fit(inputs, out)).as_ref().map_err(String::clone);
-                fits.map(
-                    |fits| if metric == Metric::Dci { dci::dci(fits, out) } else { dci::downstream(inputs, fits, out) },
-                )
+                let fits = fits.get_or_insert_with(|| dci::fit(inputs, metric, out)).as_ref().map_err(String::clone);
+                fits.map(|fits| match metric {
+                    Metric::Dci => dci::dci(fits, metric, out),
+                    _ => dci::downstream(inputs, fits, out),
+                })
             }
+            Metric::DciStable => dci::fit(inputs, metric, out).map(|fits| dci::dci(&fits, metric, out)),
             Metric::Mig | Metric::Modularity => {
-                let information = information.get_or_insert_with(|| Information::binned(inputs, codes, out));
+                let information = information.get_or_insert_with(|| Information::binned(inputs, inputs.codes, out));
                 if metric == Metric::Mig {
                     information.gaps("codes").map(|gaps| out.record_mean(key, Ok(gaps)))
                 } else {
@@ -79,16 +81,34 @@ pub fn evaluate(
         }
     }
     evaluation.mutual_information = information.map(|information| information.matrix);
-    Ok(evaluation)
+    evaluation
+}
+
+fn nothing_yet(inputs: &Inputs, options: &Options) -> Evaluation {
+    Evaluation {
+        scores: Vec::new(),
+        skipped: Vec::new(),
+        protocol: protocol(inputs, options),
+        importance: None,
+        stable_importance: None,
+        mutual_information: None,
+        per_factor: Vec::new(),
+        unsound: Vec::new(),
+        chance: None,
+    }
 }
 
 fn protocol(inputs: &Inputs, options: &Options) -> Protocol {
+    let names = inputs.factors.names().iter().enumerate();
+    let continuous = names.filter(|&(factor, _)| inputs.factors.is_continuous(factor));
+    let treatment = if options.bin_continuous { "bins" } else { "regression" };
     Protocol {
         seed: options.seed,
         rows: inputs.codes.nrows(),
         codes: inputs.codes.ncols(),
         factors: inputs.factors.names().to_vec(),
         factor_sizes: inputs.factors.sizes(),
+        continuous: continuous.map(|(_, name)| (name.clone(), treatment)).collect(),
         full_grid: inputs.factors.is_full_grid(),
         split: options.split,
         train_rows: inputs.train.len(),
@@ -96,6 +116,6 @@ fn protocol(inputs: &Inputs, options: &Options) -> Protocol {
         sample_rows: inputs.sample.len(),
         bins: mig::BINS,
         settings: Default::default(),
-        departures: inputs.factors.notes().collect(),
+        departures: inputs.factors.notes(options.bin_continuous).collect(),
     }
 }

@@ -20,8 +20,7 @@ pub(crate) fn sap(inputs: &Inputs, out: &mut Evaluation) -> Outcome<()> {
     let gaps = |(factor, labels): (usize, Option<Labels>)| {
         let Some(labels) = labels else { return (None, None) };
         let truth = inputs.classes(factor, &inputs.test);
-        let values: Vec<f64> = inputs.train.iter().map(|&row| inputs.factors.value(factor, row)).collect();
-        let values = standardised(&values);
+        let values = standardised(&inputs.values(factor, &inputs.train));
         let of_code = |(train, test): (&&[f32], &&[f32])| {
             let correlation = mean(standardised(train).iter().zip(&values).map(|(z, y)| z * y)).unwrap_or(0.0);
             (labels.accuracy(svm::scores(train, &labels, test).view(), &truth), correlation.powi(2).min(1.0))

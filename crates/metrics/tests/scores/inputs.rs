@@ -26,7 +26,7 @@ fn any_spelling_of_the_classes_gives_the_same_scores() {
 }
 
 #[test]
-fn continuous_factors_are_binned_except_for_correlation() {
+fn continuous_factors_have_bins_and_keep_their_values() {
     let codes = noise((400, 2), 5).mapv(|z| z.powi(3));
     let factors = Factors::new(codes.mapv(f64::from).view(), names(2)).unwrap();
     assert_eq!(factors.sizes(), [20, 20]);

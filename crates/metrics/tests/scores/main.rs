@@ -5,6 +5,7 @@ mod inputs;
 mod properties;
 mod reference;
 mod swap;
+mod trust;
 
 use factorflow_metrics::{Evaluation, Factors, Metric, Options, evaluate};
 use ndarray::Array2;

@@ -50,22 +50,25 @@ fn check(folder: &Path) {
     let factors = Factors::new(values.mapv(f64::from).view(), crate::names(values.ncols())).unwrap();
 
     let mut options = Options::default();
-    options.metrics.retain(|metric| expected[metric.keys()[0]].is_number());
+    // The boosting is sound on every case, so the stable DCI has the same reference values.
+    let published = |key: &str| key.replace("dci_stable", "dci");
+    options.metrics.retain(|metric| expected[published(metric.keys()[0])].is_number());
     let end = |rows: &str| expected["settings"][rows][1].as_u64().map(|end| end as usize);
     options.split = end("train_rows").zip(end("test_rows")).map(|(train, test)| (train, test - train));
     let evaluation = evaluate(codes.view(), units, &factors, &options).unwrap();
 
     let mut faults = Vec::new();
     for key in Metric::ALL.iter().flat_map(|metric| metric.keys()) {
-        let Some(reference) = expected[key].as_f64() else { continue };
+        let Some(reference) = expected[published(key)].as_f64() else { continue };
         let score = evaluation.score(key);
         println!("{case} {key}: {score:?}, reference {reference}");
-        if !score.is_some_and(|score| (score - reference).abs() <= tolerance(case, key)) {
+        if !score.is_some_and(|score| (score - reference).abs() <= tolerance(case, &published(key))) {
             faults.push(key);
         }
     }
     assert!(faults.is_empty(), "{faults:?} disagree");
     assert!(evaluation.scores.len() >= 2);
+    assert_eq!(evaluation.unsound.iter().find(|(key, _)| key.starts_with("dci")), None);
     assert_eq!(expected["settings"]["full_grid"], evaluation.protocol.full_grid);
     check_matrices(case, &evaluation, &expected["details"]);
 }

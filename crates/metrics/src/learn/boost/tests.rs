@@ -42,7 +42,7 @@ fn every_branch_has_the_largest_gain_of_any_split() {
 
         let train = SortedCodes::new(columns.clone());
         let mut grower = Grower::new(&train);
-        let tree = grower.grow(&Target { labels: &labels, label: 1, p: &p }, 1.0, seed);
+        let tree = grower.grow(&Target { labels: &labels, label: 1, p: &p }, 1.0, f64::INFINITY, seed);
         let mut nodes = vec![(0..n).collect::<Vec<_>>()];
         for branch in &tree.branches {
             let rows = &mut nodes[usize::from(branch.node)];

@@ -1,4 +1,4 @@
-//! One regression tree on one class's residuals.
+//! One regression tree on the residuals of one class, or of a continuous factor.
 
 use super::DEPTH;
 use super::blocks::{BlockSums, SortedCodes};
@@ -92,16 +92,35 @@ impl<'a> Grower<'a> {
         Self { rows, sums: (0..DEPTH).map(|_| BlockSums::new(train)).collect() }
     }
 
-    /// Grows a least-squares tree whose leaves hold `rate` times a Newton step.
-    pub(super) fn grow(&mut self, target: &Target, rate: f64, seed: u64) -> Tree {
+    /// Grows a least-squares tree whose leaves hold `rate` times a Newton step, cut off at plus and minus `bound`.
+    pub(super) fn grow(&mut self, target: &Target, rate: f64, bound: f64, seed: u64) -> Tree {
+        let residuals = target.labels.iter().zip(target.p).map(|(&label, p)| f64::from(label == target.label) - p);
+        let branches = self.branches(residuals, seed);
+        let values = newton_steps(target, &self.rows.node_of).map(|step| (rate * step).clamp(-bound, bound));
+        Tree { branches, values }
+    }
+
+    /// Grows a least-squares tree whose leaves hold `rate` times their mean residual.
+    pub(super) fn grow_means(&mut self, residuals: impl Iterator<Item = f64>, rate: f64, seed: u64) -> Tree {
+        let branches = self.branches(residuals, seed);
+        let mut leaves = [Totals { count: 0.0, sum: 0.0 }; LEAVES];
+        for (&id, r) in self.rows.node_of.iter().zip(&self.rows.residuals) {
+            let leaf = &mut leaves[usize::from(id)];
+            *leaf = Totals { count: leaf.count + 1.0, sum: leaf.sum + r };
+        }
+        Tree { branches, values: leaves.map(|leaf| rate * leaf.sum / leaf.count.max(1.0)) }
+    }
+
+    /// The splits for these residuals, which lie in [-1, 1].
+    fn branches(&mut self, residuals: impl Iterator<Item = f64>, seed: u64) -> Vec<Branch> {
         let Self { rows, sums } = self;
         let (train, root) = (rows.train, &mut sums[0]);
         rows.node_of.fill(0);
         widest(
             #[inline(always)]
             || {
-                for ((r, &label), p) in rows.residuals.iter_mut().zip(target.labels).zip(target.p) {
-                    *r = train.round(f64::from(label == target.label) - p);
+                for (rounded, r) in rows.residuals.iter_mut().zip(residuals) {
+                    *rounded = train.round(r);
                 }
                 root.sum_all(train, &rows.residuals);
             },
@@ -110,7 +129,7 @@ impl<'a> Grower<'a> {
         let mut branches = Vec::with_capacity(LEAVES - 1);
         let (root, spare) = sums.split_first_mut().expect("a tree has a level");
         rows.branch(0, Totals { count: train.rows as f64, sum }, root, spare, seed, &mut branches);
-        Tree { branches, values: newton_steps(target, &rows.node_of).map(|step| rate * step) }
+        branches
     }
 
     /// [`Tree::add_to`] for the training rows and the tree that was grown last.

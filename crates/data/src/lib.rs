@@ -52,3 +52,6 @@ pub use pairs::{PairConfig, Pairs};
 pub use progress::Progress;
 pub use shape::Shape;
 pub use table::{Row, Table, TableError, number::whole_number};
+
+#[doc(hidden)]
+pub use self::{labels::read_joined, matrix::read_statistics};

@@ -1,12 +1,14 @@
 //! The true factors of a dataset's rows, and the tables that give factors and pairs.
 
 mod index;
+mod join;
 mod pairs;
 mod table;
 
 use std::collections::HashSet;
 
 pub(crate) use index::Index;
+pub use join::read_joined;
 use ndarray::{Array2, ArrayView2};
 pub(crate) use pairs::read_pairs;
 pub(crate) use table::{is_table, read_labels};

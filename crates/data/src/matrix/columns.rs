@@ -11,7 +11,7 @@ use crate::table::number::{is_missing, is_number};
 use crate::table::{Row, Table, same_name};
 
 /// Headings of a column that says which input a row belongs to, and holds no values.
-const ROW_NAMES: [&str; 14] = [
+pub(crate) const ROW_NAMES: [&str; 17] = [
     "#",
     "index",
     "level_0",
@@ -22,8 +22,11 @@ const ROW_NAMES: [&str; 14] = [
     "sample_id",
     "image",
     "image_id",
+    "image_name",
+    "image_path",
     "file",
     "file_name",
+    "file_path",
     "name",
     "path",
 ];

@@ -7,6 +7,7 @@ mod elements;
 mod error;
 pub(crate) mod npy;
 mod source;
+mod statistics;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -15,9 +16,12 @@ use std::path::Path;
 
 use ndarray::{Array2, Array3, ArrayD, Axis};
 
+use crate::Table;
+pub(crate) use columns::ROW_NAMES;
 pub use error::MatrixError;
 use error::Problem;
 use source::{Source, Values};
+pub use statistics::read_statistics;
 pub use writer::NpyWriter;
 
 /// The names under which each kind of array is looked for in a file of several, best first.
@@ -50,10 +54,14 @@ pub struct FactorTable {
 
 /// Reads codes shaped `[n]`, `[n, units]` or `[n, units, width]`. Every value is finite.
 pub fn read_codes(path: impl AsRef<Path>) -> Result<Codes, MatrixError> {
-    let path = path.as_ref();
-    let (values, names) = read_floats(path, CODE_NAMES, "[n, d] or [n, units, width]", 3)?;
+    Ok(codes_and_table(path.as_ref())?.0)
+}
+
+/// The codes, and the table that they are from if they are not from an array.
+pub(crate) fn codes_and_table(path: &Path) -> Result<(Codes, Option<Table>), MatrixError> {
+    let (values, names, table) = read_floats(path, CODE_NAMES, "[n, d] or [n, units, width]", 3)?;
     let axes = values.ndim().max(2);
-    Ok(Codes { values: with_axes(values), axes, names })
+    Ok((Codes { values: with_axes(values), axes, names }, table))
 }
 
 /// Reads features shaped `[n]` or `[n, d]`. Every value is finite.
@@ -63,7 +71,7 @@ pub fn read_features(path: impl AsRef<Path>) -> Result<Array2<f32>, MatrixError>
 
 /// Reads factors shaped `[n]` or `[n, factors]`: finite numbers, booleans or words.
 pub fn read_factors(path: impl AsRef<Path>) -> Result<FactorTable, MatrixError> {
-    factors(path.as_ref(), None)
+    Ok(factors(path.as_ref(), None)?.0)
 }
 
 /// Like [`read_factors`], for factors that go with `rows` codes.
@@ -71,14 +79,15 @@ pub fn read_factors(path: impl AsRef<Path>) -> Result<FactorTable, MatrixError> 
 /// In a table of whole numbers, a first row of `0,1,2` can be data or the header that pandas writes. Here the count
 /// settles it. Any other count is returned as it is, for the caller to report.
 pub fn read_factors_for(path: impl AsRef<Path>, rows: usize) -> Result<FactorTable, MatrixError> {
-    factors(path.as_ref(), Some(rows))
+    Ok(factors(path.as_ref(), Some(rows))?.0)
 }
 
-fn factors(path: &Path, rows: Option<usize>) -> Result<FactorTable, MatrixError> {
+/// The factors, and the table that they are from if they are not from an array.
+pub(crate) fn factors(path: &Path, rows: Option<usize>) -> Result<(FactorTable, Option<Table>), MatrixError> {
     let read = || match source::open::<f64>(path, FACTOR_NAMES, "[n] or [n, factors]", 2)? {
         Source::Table(mut table) => {
             let columns = columns::select(&mut table, rows)?;
-            columns::factors(&table, &columns)
+            Ok((columns::factors(&table, &columns)?, Some(table)))
         }
         Source::Array { values, factor_names } => {
             let values: Array2<f64> = match values {
@@ -87,7 +96,7 @@ fn factors(path: &Path, rows: Option<usize>) -> Result<FactorTable, MatrixError>
             };
             let numbered = || (0..values.ncols()).map(|column| format!("factor_{column}")).collect();
             let names = factor_names.filter(|names| names.len() == values.ncols()).unwrap_or_else(numbered);
-            Ok(FactorTable { values, names })
+            Ok((FactorTable { values, names }, None))
         }
     };
     read().map_err(|problem: Problem| problem.at(path))
@@ -95,12 +104,12 @@ fn factors(path: &Path, rows: Option<usize>) -> Result<FactorTable, MatrixError>
 
 impl FactorTable {
     /// The factors in these columns of a table.
-    pub fn from_columns(table: &crate::Table, columns: &[usize]) -> Result<Self, MatrixError> {
+    pub fn from_columns(table: &Table, columns: &[usize]) -> Result<Self, MatrixError> {
         columns::factors(table, columns).map_err(|problem| problem.at(table.path()))
     }
 }
 
-type Floats = (ArrayD<f32>, Option<Vec<String>>);
+type Floats = (ArrayD<f32>, Option<Vec<String>>, Option<Table>);
 
 fn read_floats(path: &Path, names: &[&str], shapes: &'static str, max_axes: usize) -> Result<Floats, MatrixError> {
     let read = || match source::open::<f32>(path, names, shapes, max_axes)? {
@@ -108,9 +117,9 @@ fn read_floats(path: &Path, names: &[&str], shapes: &'static str, max_axes: usiz
             let columns = columns::select(&mut table, None)?;
             let columns = columns::without_remarks(&table, columns);
             let names = table.header().map(|_| columns::names(&table, &columns, "unit"));
-            Ok((columns::floats(&table, &columns)?.into_dyn(), names))
+            Ok((columns::floats(&table, &columns)?.into_dyn(), names, Some(table)))
         }
-        Source::Array { values: Values::Numbers(numbers), .. } => Ok((finite(numbers)?, None)),
+        Source::Array { values: Values::Numbers(numbers), .. } => Ok((finite(numbers)?, None, None)),
         Source::Array { values: Values::Words(_), .. } => Err(Problem::Words),
     };
     read().map_err(|problem: Problem| problem.at(path))

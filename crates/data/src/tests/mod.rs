@@ -5,6 +5,7 @@ mod arrays;
 mod cache;
 mod download;
 mod folders;
+mod join;
 mod labels;
 mod network;
 mod real;

@@ -75,8 +75,18 @@ pub enum Error {
     )]
     Diverged { stage: &'static str, step: u64 },
 
-    #[error("the model gave values that are not finite. Try the other --weights, or an earlier checkpoint")]
+    #[error("the model's output is not finite. Try an earlier checkpoint, or the other --weights")]
     NotFinite,
+
+    #[error(
+        "{}: `{tensor}` is not finite, so the model's output is not finite. Try an earlier checkpoint, or the other \
+         --weights",
+        path.display()
+    )]
+    NotFiniteTensor { path: PathBuf, tensor: String },
+
+    #[error("training needs about {needed} of memory, and there is {limit}. {remedy}")]
+    Memory { needed: String, limit: String, remedy: String },
 
     #[error("dopri5 could not get past t = {time:.4}. Raise --tolerance, or use a fixed-step --solver")]
     SolverStalled { time: f64 },

@@ -97,6 +97,14 @@ pub(crate) fn sweep(folder: &Path) {
     entries.filter(|entry| is_partial(&entry.file_name())).for_each(|entry| remove(&entry.path()));
 }
 
+/// Removes what other writers have begun of a `destination` that is there now, and cannot be replaced.
+pub(crate) fn sweep_rivals(destination: &Path) {
+    let name = destination.file_name().unwrap_or_default().as_encoded_bytes();
+    let entries = fs::read_dir(destination.with_file_name(".")).into_iter().flatten().flatten();
+    let is_rival = |other: &std::ffi::OsStr| is_partial(other) && other.as_encoded_bytes().ends_with(name);
+    entries.filter(|entry| is_rival(&entry.file_name())).for_each(|entry| remove(&entry.path()));
+}
+
 /// The file whose lock a writer holds.
 pub(crate) fn lock_file(path: &Path) -> Result<File, Error> {
     File::options().create(true).append(true).open(path).during("create", path)

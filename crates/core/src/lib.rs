@@ -10,6 +10,7 @@ mod error;
 mod features;
 mod files;
 mod medium;
+mod memory;
 mod method;
 mod model;
 mod nn;
@@ -31,6 +32,7 @@ pub use self::{
     error::Error,
     features::{FeatureModel, FeatureNetwork},
     files::{Partial, write_atomically},
+    memory::describe_memory,
     model::{Model, WeightSet},
     random::{distinct_rows, random_pair, random_row},
     represent::{Encoded, Representation},

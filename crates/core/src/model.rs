@@ -71,11 +71,13 @@ impl Model {
                 (Some(WeightSet::Raw), _) | (None, false) => (WeightSet::Raw, WEIGHTS),
                 (_, true) => (WeightSet::Ema, EMA),
             };
-            let weights = checkpoint.weights(file, method.layout(), device.inner())?;
-            let prior = Prior::read(&checkpoint.tensors(PRIOR)?, set, method.units())?;
+            let weights = checkpoint.tensors(file)?.finite(None)?.weights("", method.layout(), device.inner())?;
+            let prior = Prior::read(&checkpoint.tensors(PRIOR)?.finite(Some(set.name()))?, set, method.units())?;
             Ok((checkpoint.step(), set, checkpoint.hash(file).unwrap_or_default().to_owned(), weights, prior))
         })?;
-        let frozen = |layout| Checkpoint::open(&run.first_stage())?.weights(WEIGHTS, layout, device.inner());
+        let frozen = |layout| {
+            Checkpoint::open(&run.first_stage())?.tensors(WEIGHTS)?.finite(None)?.weights("", layout, device.inner())
+        };
         let first_stage = architecture.first_stage.as_ref().map(Objective::layout).map(frozen).transpose()?;
         let template = match architecture.shape {
             Shape::Mesh { vertices } => Some(Template::read(&run.template(), vertices)?),
@@ -103,6 +105,12 @@ impl Model {
     /// The step of the checkpoint.
     pub fn step(&self) -> u64 {
         self.step
+    }
+
+    /// The SHA-256 of the file that the weights came from.
+    #[doc(hidden)]
+    pub fn hash(&self) -> &str {
+        &self.hash
     }
 
     /// The number of units.
@@ -169,7 +177,9 @@ impl Model {
         copy.map_or_else(|| open(&other), Ok)
     }
 
-    pub(crate) fn was_trained_on(&self, dataset: &Dataset) -> bool {
+    /// Whether these are the training images, wherever they now are.
+    #[doc(hidden)]
+    pub fn was_trained_on(&self, dataset: &Dataset) -> bool {
         dataset.fingerprint() == self.run.info.dataset.fingerprint
     }
 
@@ -225,6 +235,8 @@ impl Model {
             let mut outputs = self.architecture.method.decode(&self.weights, self.upload(scalars), &noise, sampler)?;
             if let Some((first_stage, weights)) = self.architecture.first_stage.as_ref().zip(self.first_stage.as_ref())
             {
+                // A codebook would turn any latent into a picture. Its distances are squares, so those must be finite.
+                finite(download(outputs.clone().square()))?;
                 outputs = first_stage.decode(weights, outputs);
             }
             items.append(self.medium.items(&finite(read_back(outputs)?)?));

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::Path, str::FromStr};
 
-use factorflow_data::{Dataset, Mapped, Progress};
+use factorflow_data::{Dataset, Items, Mapped, Progress};
 use factorflow_metrics as metrics;
 use ndarray::{Array2, Array3, ArrayView3, Axis};
 use rayon::prelude::*;
@@ -68,12 +68,27 @@ pub struct Encoded {
 impl Encoded {
     /// Encodes every row, in order.
     pub fn new(model: &Model, dataset: &Dataset, progress: &dyn Progress) -> Result<Self, Error> {
+        Self::of_rows(model, dataset.len(), |rows| model.rows(dataset, rows), progress)
+    }
+
+    /// Encodes one image or mesh, such as [`Model::load`] gives.
+    #[doc(hidden)]
+    pub fn of_one(model: &Model, item: &Items, progress: &dyn Progress) -> Result<Self, Error> {
+        Self::of_rows(model, 1, |_| item.clone(), progress)
+    }
+
+    fn of_rows(
+        model: &Model,
+        count: usize,
+        items: impl Fn(&[usize]) -> Items + Sync,
+        progress: &dyn Progress,
+    ) -> Result<Self, Error> {
         let folder = std::env::temp_dir();
         let failed = |result| During::during(result, "keep the codes in", Path::new(&folder));
         let mut file = tempfile::tempfile().during("keep the codes in", &folder)?;
-        let (rows, mut scalars, mut width): (Vec<usize>, _, _) = ((0..dataset.len()).collect(), Vec::new(), 0);
+        let (rows, mut scalars, mut width): (Vec<usize>, _, _) = ((0..count).collect(), Vec::new(), 0);
         let encode = |rows: &[usize]| {
-            let scalars = model.encode(&model.rows(dataset, rows))?;
+            let scalars = model.encode(&items(rows))?;
             Ok((model.codes(scalars.view())?, scalars))
         };
         // Batches side by side keep every core busy, also while one of them is being read or converted.

@@ -94,6 +94,12 @@ impl Config {
         self.method.first_stage().map(|settings| serde_json::json!([data, settings]).to_string())
     }
 
+    /// Whether a run that nothing stops saves this step.
+    #[doc(hidden)]
+    pub fn saves_at(&self, step: u64) -> bool {
+        step == self.common.train.steps || step.is_multiple_of(self.common.train.save_every)
+    }
+
     /// Whether the checkpoint of this step is to be scored while training goes on.
     pub fn scores_at(&self, step: u64) -> bool {
         step < self.common.train.steps && step.is_multiple_of(self.common.evaluate.every)

@@ -5,7 +5,10 @@ use std::{
     path::Path,
 };
 
-use super::{CONFIG, DatasetInfo, FORMAT, INFO, Info, LOG, Log, Run, RunState, read_config, read_info};
+use super::{
+    CONFIG, DatasetInfo, EVALUATIONS, FIGURES, FORMAT, INFO, Info, LOG, Log, Run, RunState, progress::Reached,
+    read_config, read_info,
+};
 use crate::{Config, Device, Error, error::During, files};
 
 const LOCK: &str = ".lock";
@@ -32,11 +35,14 @@ pub(super) fn require_vacant(path: &Path) -> Result<(), Error> {
     if vacant { Ok(()) } else { Err(Error::Occupied { path: path.to_owned() }) }
 }
 
-/// The config of the run at `path`, which must be the same experiment as `config`.
+/// The config of the run at `path`, which must be the same experiment as `config` in all that it has trained.
 fn stored_config(path: &Path, info: &Info, config: &Config) -> Result<Config, Error> {
-    // `run.json` is written first, so a start that was killed may have left nothing else.
-    let begun = path.join(CONFIG).exists() || path.join(LOG).exists();
-    let stored = if begun { read_config(path, info)? } else { config.clone() };
+    let run = Run { path: path.to_owned(), info: info.clone(), config: config.clone() };
+    if run.can_become(config) {
+        // `run.json` is written first, so a start that was killed may have left no config, or the one before.
+        return Ok(read_config(path, info).unwrap_or(run.config));
+    }
+    let stored = read_config(path, info)?;
     let differences = config.differences(&stored);
     if differences.is_empty() {
         Ok(stored)
@@ -76,11 +82,23 @@ impl Claim {
         Ok(Self { run: Run { path: path.to_owned(), info, config: config.clone() }, _lock: lock })
     }
 
-    /// Refuses data other than what the run has learned from. The same data in another place is fine.
-    pub(crate) fn require_data(&self, config: &Config, dataset: &DatasetInfo) -> Result<(), Error> {
+    /// Refuses data other than what the run has learned from. The same data in another place is fine, and so is any
+    /// data if it has learned nothing.
+    pub(crate) fn require_data(mut self, config: &Config, dataset: DatasetInfo) -> Result<Self, Error> {
         let same_rows = dataset.fingerprint == self.run.info.dataset.fingerprint;
+        let reached = self.run.reached();
+        if reached == Reached::Nothing || (reached == Reached::FirstStage && same_rows) {
+            if !same_rows || !self.run.shares_first_stage(config) {
+                // Any first stage here is a copy from the cache.
+                self.update(|info| info.first_stage = None)?;
+                let made = [self.run.first_stage(), self.run.template()];
+                made.iter().filter(|path| path.exists()).try_for_each(|path| files::discard(path))?;
+            }
+            self.run.info.dataset = dataset;
+            return Ok(self);
+        }
         if same_rows && dataset.pairs == self.run.info.dataset.pairs {
-            return Ok(());
+            return Ok(self);
         }
         let (old, new) = (&self.run.config.data().source, &config.data().source);
         let difference = match old == new {
@@ -97,9 +115,10 @@ impl Claim {
     /// Stores `config`, notes the `device` if there is training to do, and clears away what a killed process left.
     pub(crate) fn begin(&mut self, config: &Config, device: Option<&Device>) -> Result<(), Error> {
         let run = &mut self.run;
-        for folder in [&run.path, &run.checkpoints().0, &run.first_stage_checkpoints().0] {
-            files::sweep(folder);
-        }
+        let evaluations = fs::read_dir(run.path.join(EVALUATIONS)).into_iter().flatten().flatten();
+        let results = evaluations.map(|entry| entry.path()).chain([run.path.clone()]);
+        let results = results.flat_map(|folder| [folder.join(FIGURES), folder]);
+        results.chain([run.checkpoints().0, run.first_stage_checkpoints().0]).for_each(|folder| files::sweep(&folder));
         run.config = config.clone();
         self.update(|info| {
             info.experiment = config.experiment();

@@ -5,7 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{CONFIG, Checkpoint, FIGURES, INFO, LOG, MATCHES, Run, SCORES, TEMPLATE, claim::require_vacant};
+use super::{
+    CONFIG, Checkpoint, EMA, FIGURES, INFO, LOG, MATCHES, PRIOR, Run, SCORES, TEMPLATE, WEIGHTS, claim::require_vacant,
+};
 use crate::{Error, error::During, files};
 
 /// Copies the run at `path` to the new or empty folder `out`, with one checkpoint and no optimiser state.
@@ -14,8 +16,14 @@ pub fn export(path: &Path, out: &Path) -> Result<(), Error> {
     require_vacant(out)?;
     let checkpoint = run.load(chosen, |checkpoint| checkpoint.verify().map(|()| checkpoint))?;
     let copy = Run { path: out.to_owned(), info: run.info.clone(), config: run.config.clone() };
-    if run.config.method.first_stage().is_some() {
-        Checkpoint::open(&run.first_stage())?.export(&copy.first_stage())?;
+    let first_stage = run.config.method.first_stage().map(|_| Checkpoint::open(&run.first_stage())).transpose()?;
+    for part in first_stage.iter().chain([&checkpoint]) {
+        for file in [WEIGHTS, EMA, PRIOR].into_iter().filter(|file| part.has(file)) {
+            part.tensors(file)?.finite(None)?;
+        }
+    }
+    if let Some(first_stage) = first_stage {
+        first_stage.export(&copy.first_stage())?;
     }
     checkpoint.export(&copy.checkpoints().path(checkpoint.step()))?;
 

@@ -4,6 +4,7 @@ mod checkpoint;
 mod claim;
 mod export;
 mod log;
+mod progress;
 mod tensor_file;
 
 use std::path::{Path, PathBuf};
@@ -30,6 +31,8 @@ const FIRST_STAGE: &str = "autoencoder";
 const TEMPLATE: &str = "mesh.json";
 const FIGURES: &str = "figures";
 pub(crate) const SCORES: &str = "scores.json";
+/// Has a folder for the results on each other dataset, and of each other set of weights.
+pub(crate) const EVALUATIONS: &str = "evaluations";
 pub(crate) const MATCHES: &str = "units.json";
 
 /// `run.json`

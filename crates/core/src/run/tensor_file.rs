@@ -97,6 +97,18 @@ impl TensorFile {
         Ok((values.iter().copied().map(f32::from_le_bytes).collect(), &info.shape))
     }
 
+    /// Refuses a NaN or an infinity in the tensor `name`, or else in any. A ReLU or a codebook could hide it.
+    pub(crate) fn finite(self, name: Option<&str>) -> Result<Self, Error> {
+        let is_broken = |tensor: &String| {
+            let values = self.values(tensor, |_| name.is_none_or(|name| name == tensor));
+            values.is_ok_and(|(values, _)| values.iter().any(|value| !value.is_finite()))
+        };
+        match self.header.offset_keys().into_iter().find(is_broken) {
+            Some(tensor) => Err(Error::NotFiniteTensor { path: self.path, tensor }),
+            None => Ok(self),
+        }
+    }
+
     /// Every entry of a layout, found with `prefix` before its name.
     pub(crate) fn weights(&self, prefix: &str, layout: &Layout, device: &Device) -> Result<Weights, Error> {
         let tensors = layout.entries.iter().map(|entry| {

@@ -5,10 +5,10 @@ use factorflow_metrics::{Factors, Options, evaluate};
 use ndarray::{ArrayView2, ArrayView3};
 use serde_json::Value;
 
-use super::{Matrix, Report, Request, Score};
+use super::{Matrix, Report, Request, Score, repeats::over_seeds};
 use crate::{Error, Representation};
 
-pub(super) const IMPORTANCE: &str = "DCI importance";
+pub(super) const INFORMATION: &str = "Mutual information (nats)";
 
 /// Scores codes from a file. Units of several numbers are reduced by PCA, unless the request says otherwise.
 pub fn score_codes(codes: &Codes, factors: &Factors, request: &Request) -> Result<Report, Error> {
@@ -22,11 +22,13 @@ pub fn score_codes(codes: &Codes, factors: &Factors, request: &Request) -> Resul
     let mut report = Report::default();
     report.record("representation", representation.name());
     report.record("shape", &codes.values.shape()[..codes.axes.clamp(2, 3)]);
-    add_scores(&mut report, columns.view(), units, names, factors, request)?;
-    for score in request.scores.iter().filter(|score| !matches!(score, Score::Codes(_))) {
-        report.skipped.push((score.name(), "it needs generated images: evaluate a run".to_owned()));
-    }
-    Ok(report)
+    over_seeds(&report, request, |report, request| {
+        add_scores(report, columns.view(), units, names.clone(), factors, request)?;
+        for score in request.scores.iter().filter(|score| !matches!(score, Score::Codes(_))) {
+            report.skipped.push((score.name(), "it needs generated images: evaluate a run".to_owned()));
+        }
+        Ok(())
+    })
 }
 
 pub(super) fn column_names(representation: Representation, columns: usize, units: usize) -> Vec<String> {
@@ -52,17 +54,24 @@ pub(super) fn add_scores(
     let metrics =
         request.scores.iter().filter_map(|score| if let Score::Codes(metric) = score { Some(*metric) } else { None });
     (options.metrics, options.seed, options.split) = (metrics.collect(), request.seed, request.split);
+    options.bin_continuous = request.bin_continuous;
     let evaluation = evaluate(columns, Some(units), factors, &options)?;
 
     report.scores.extend(evaluation.scores);
     report.skipped.extend(evaluation.skipped);
     report.per_factor.extend(evaluation.per_factor);
+    (report.unsound, report.chance) = (evaluation.unsound, evaluation.chance);
     report.factors = factors.names().to_vec();
     report.notes.extend(evaluation.protocol.departures.iter().cloned());
     if let Ok(Value::Object(protocol)) = serde_json::to_value(evaluation.protocol) {
         report.protocol.extend(protocol);
     }
-    let matrices = [(IMPORTANCE, evaluation.importance), ("Mutual information (nats)", evaluation.mutual_information)];
+    let diverged = report.unsound.iter().any(|(key, _)| key.starts_with("dci."));
+    let matrices = [
+        ("Stable DCI importance", evaluation.stable_importance),
+        (if diverged { "DCI importance (unsound)" } else { "DCI importance" }, evaluation.importance),
+        (INFORMATION, evaluation.mutual_information),
+    ];
     let first = matrices.into_iter().find_map(|(title, values)| Some((title, values?)));
     report.matrix =
         first.map(|(title, values)| Matrix { title, values, codes: names, factors: report.factors.clone() });

@@ -1,11 +1,11 @@
 //! The Frechet and kernel distances between features of images.
 
 use factorflow_data::{Items, Progress, Shape};
-use factorflow_metrics::{frechet_distance, kernel_distance};
-use ndarray::{Array2, ArrayView2, Axis};
+use factorflow_metrics::{Input, Moments, kernel_distance};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
 use serde_json::{Value, json};
 
-use super::{Report, Request, Score, generated::Generator};
+use super::{Report, Request, Score, generated::Generator, repeats::over_seeds};
 use crate::{Error, FeatureModel, FeatureNetwork, Model, medium::dims};
 
 /// Images on each side, unless the request says otherwise.
@@ -13,16 +13,51 @@ const DEFAULT_COUNT: usize = 10_000;
 const NOT_INCEPTION: &str = "it needs the standard Inception weights: give their file with --model";
 const NO_MODEL: &str = "it needs a feature network, and `all` downloads none: add --model resnet18.a1_in1k, or a file";
 
+/// A set of features, or what was saved of it.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub enum Features<'a> {
+    /// `[rows, features]`
+    Rows(ArrayView2<'a, f32>),
+    /// Their mean and their covariance.
+    Statistics(&'a Array1<f64>, &'a Array2<f64>),
+}
+
+impl Features<'_> {
+    fn rows(&self) -> Option<usize> {
+        if let Self::Rows(rows) = self { Some(rows.nrows()) } else { None }
+    }
+
+    fn width(&self) -> usize {
+        match self {
+            Self::Rows(rows) => rows.ncols(),
+            Self::Statistics(mean, _) => mean.len(),
+        }
+    }
+
+    fn moments(&self, input: Input) -> Result<Moments, Error> {
+        Ok(match *self {
+            Self::Rows(rows) => Moments::of(rows, input)?,
+            Self::Statistics(mean, covariance) => Moments::new(mean.clone(), covariance.clone(), input)?,
+        })
+    }
+}
+
 /// Compares two sets of features from anywhere, each `[rows, features]`.
 pub fn score_features(a: ArrayView2<f32>, b: ArrayView2<f32>, request: &Request) -> Result<Report, Error> {
+    score_feature_sets([Features::Rows(a.view()), Features::Rows(b.view())], request)
+}
+
+/// As [`score_features`], where either set may be saved statistics.
+#[doc(hidden)]
+pub fn score_feature_sets(sets: [Features; 2], request: &Request) -> Result<Report, Error> {
     let mut report = Report::default();
     let mut scores = request.scores.clone();
     leave_out(&mut report, &mut scores, |score| !score.is_distance(), "it is not a distance between features");
     let unknown = "a file of features does not say which network made it. On the standard Inception's, frechet is FID";
     leave_out(&mut report, &mut scores, |score| score == Score::Fid, unknown);
     report.record("seed", request.seed);
-    compare(&mut report, a, b, &scores, request.seed, json!({}))?;
-    Ok(report)
+    over_seeds(&report, request, |report, request| compare(report, sets, &scores, request.seed, json!({})))
 }
 
 /// The distances that a request asks of a run, and their network.
@@ -57,10 +92,15 @@ impl Distances {
     }
 
     /// Compares real images with those that are generated from their tokens.
-    pub(super) fn score(mut self, report: &mut Report, generator: &Generator) -> Result<(), Error> {
+    pub(super) fn score(&self, report: &mut Report, generator: &Generator) -> Result<(), Error> {
         let rows = generator.rows(DEFAULT_COUNT);
         if rows.len() < 2 {
-            leave_out(report, &mut self.scores, |_| true, "a distance between distributions needs two images or more");
+            leave_out(
+                report,
+                &mut self.scores.clone(),
+                |_| true,
+                "a distance between distributions needs two images or more",
+            );
             return Ok(());
         }
         let add = |features: &mut Array2<f32>, items: &Items| -> Result<(), Error> {
@@ -88,7 +128,13 @@ impl Distances {
         }
         let mut protocol = self.network.describe();
         protocol["compared"] = "real images, and one image generated from the tokens of each".into();
-        compare(report, real.view(), generated.view(), &self.scores, generator.seed, protocol)
+        compare(
+            report,
+            [Features::Rows(real.view()), Features::Rows(generated.view())],
+            &self.scores,
+            generator.seed,
+            protocol,
+        )
     }
 }
 
@@ -100,20 +146,24 @@ fn leave_out(report: &mut Report, scores: &mut Vec<Score>, which: impl Fn(Score)
 /// Adds the `scores`, and the `protocol` with the sizes of the two sets.
 fn compare(
     report: &mut Report,
-    a: ArrayView2<f32>,
-    b: ArrayView2<f32>,
+    [a, b]: [Features; 2],
     scores: &[Score],
     seed: u64,
     mut protocol: Value,
 ) -> Result<(), Error> {
-    let (fewest, width) = (a.nrows().min(b.nrows()), a.ncols());
-    let frechet = scores.iter().any(|&score| score != Score::Kid).then(|| frechet_distance(a, b)).transpose()?;
+    let (fewest, width) = (a.rows().into_iter().chain(b.rows()).min().unwrap_or(usize::MAX), a.width());
+    let frechet = || -> Result<f64, Error> {
+        Ok(a.moments(Input::FirstFeatures)?.frechet_distance(&b.moments(Input::SecondFeatures)?)?)
+    };
+    let frechet = scores.iter().any(|&score| score != Score::Kid).then(frechet).transpose()?;
     for &score in scores {
-        let value = match frechet {
-            Some(frechet) if score != Score::Kid => frechet,
-            _ => kernel_distance(a, b, seed)?,
-        };
-        report.scores.push((score.name(), value));
+        match (frechet.filter(|_| score != Score::Kid), a, b) {
+            (Some(frechet), ..) => report.scores.push((score.name(), frechet)),
+            (_, Features::Rows(a), Features::Rows(b)) => {
+                report.scores.push((score.name(), kernel_distance(a, b, seed)?))
+            }
+            _ => report.skipped.push((score.name(), "it needs the features, and not their statistics".to_owned())),
+        }
     }
     if frechet.is_some() && fewest <= width {
         report.notes.push(format!(
@@ -122,7 +172,7 @@ fn compare(
         ));
         protocol["too_few_images"] = true.into();
     }
-    (protocol["width"], protocol["images"]) = (width.into(), json!([a.nrows(), b.nrows()]));
+    (protocol["width"], protocol["images"]) = (width.into(), json!([a.rows(), b.rows()]));
     report.record("features", protocol);
     Ok(())
 }

@@ -1,17 +1,17 @@
 //! Which factor each unit stands for.
 
 use factorflow_data::{Dataset, Progress};
-use factorflow_metrics::{Factors, Metric, Options, evaluate, match_units};
-use ndarray::ArrayView2;
+use factorflow_metrics::{Factors, assign_units};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::kept;
 use crate::{Encoded, Error, Model, Representation, files, run::MATCHES};
 
 pub(super) const NO_LABELS: &str =
     "the data has no labels. Give a table of them as data.labels, or as labels.csv in the folder";
 
-/// Each unit, given to the factor that it matters most for in DCI's matrix.
+/// Each unit, given to the factor that it matters most for in `dci_stable`'s matrix, among those that it predicts.
 ///
 /// A run keeps the latest that were found on its training data in `units.json`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -21,6 +21,9 @@ pub struct Matches {
     labels: String,
     factors: Vec<String>,
     units: Vec<Option<usize>>,
+    /// False in files whose units were assigned by the exact DCI, which may have diverged.
+    #[serde(default)]
+    stable: bool,
 }
 
 /// The dataset's labels, if it has any.
@@ -28,7 +31,8 @@ pub(super) fn factors_of(dataset: &Dataset) -> Result<Option<Factors>, Error> {
     Ok(dataset.labels().map(|labels| Factors::new(labels.values(), labels.names().to_vec())).transpose()?)
 }
 
-fn labels_hash(dataset: &Dataset) -> String {
+/// Of the images and their labels together.
+pub(super) fn labels_hash(dataset: &Dataset) -> String {
     let mut hash = Sha256::new().chain_update(dataset.fingerprint());
     if let Some(labels) = dataset.labels() {
         hash.update(labels.names().join("\n"));
@@ -40,52 +44,63 @@ fn labels_hash(dataset: &Dataset) -> String {
 impl Matches {
     /// What an evaluation of these same weights found.
     pub fn stored(model: &Model) -> Option<Self> {
-        let matches: Self = files::read_json(&model.run.path.join(MATCHES)).ok()?;
-        let sound = matches.units.iter().flatten().all(|&factor| factor < matches.factors.len());
-        (sound && matches.weights == model.hash && matches.units.len() == model.units()).then_some(matches)
+        [kept::folder(model, None), model.run.path.clone()].iter().find_map(|folder| {
+            let matches: Self = files::read_json(&folder.join(MATCHES)).ok()?;
+            let sound = matches.units.iter().flatten().all(|&factor| factor < matches.factors.len());
+            (sound && matches.weights == model.hash && matches.units.len() == model.units()).then_some(matches)
+        })
     }
 
-    /// Those of a labelled dataset: the stored ones if they are of its labels, and otherwise new ones.
+    /// Those of a labelled dataset: the run's if they are of its labels, or if it is other data with no other factors.
+    /// Otherwise new ones.
     pub fn find(model: &Model, dataset: &Dataset, progress: &dyn Progress) -> Result<Self, Error> {
-        if let Some(stored) = Self::stored(model).filter(|stored| stored.labels == labels_hash(dataset)) {
+        if let Some(stored) = Self::stored_for(model, dataset) {
             return Ok(stored);
         }
         let unsuitable = |reason: String| Error::UnsuitableData { name: dataset.name().to_owned(), reason };
         let factors = factors_of(dataset)?.ok_or_else(|| unsuitable(NO_LABELS.to_owned()))?;
-        Self::from_codes(model, dataset, &Encoded::new(model, dataset, progress)?, &factors, 0)?.map_err(unsuitable)
+        let encoded = Encoded::new(model, dataset, progress)?;
+        Self::of_codes(model, dataset, &encoded, &factors, !model.was_trained_on(dataset))?.map_err(unsuitable)
     }
 
-    /// The inner error is the reason why DCI has no matrix.
-    pub(super) fn from_codes(
+    fn stored_for(model: &Model, dataset: &Dataset) -> Option<Self> {
+        let stored = Self::stored(model)?;
+        if model.was_trained_on(dataset) {
+            return Some(stored).filter(|stored| stored.stable && stored.labels == labels_hash(dataset));
+        }
+        // Other data may have the factors in another order, or only some of them.
+        let names = dataset.labels()?.names();
+        let place = |unit| names.iter().position(|name| stored.factor_of(unit) == Some(name.as_str()));
+        let units = (0..stored.units.len()).map(place).collect();
+        names.iter().all(|name| stored.factors.contains(name)).then(|| Self {
+            factors: names.to_vec(),
+            units,
+            ..stored
+        })
+    }
+
+    /// As [`Self::find`]. New ones become the run's, unless the data `is_other`. The inner error says why there are none.
+    pub(super) fn of_codes(
         model: &Model,
         dataset: &Dataset,
         encoded: &Encoded,
         factors: &Factors,
-        seed: u64,
+        is_other: bool,
     ) -> Result<Result<Self, String>, Error> {
-        let mut options = Options::default();
-        (options.metrics, options.seed) = (vec![Metric::Dci], seed);
-        let evaluation = evaluate(encoded.represent(Representation::Pca)?.view(), None, factors, &options)?;
-        Ok(match evaluation.importance {
-            Some(importance) => Ok(Self::from_importance(model, dataset, importance.view(), factors)),
-            None => Err(evaluation.skipped.into_iter().map(|(_, reason)| reason).next().unwrap_or_default()),
-        })
-    }
-
-    pub(super) fn from_importance(
-        model: &Model,
-        dataset: &Dataset,
-        importance: ArrayView2<f64>,
-        factors: &Factors,
-    ) -> Self {
-        let (weights, labels) = (model.hash.clone(), labels_hash(dataset));
-        let matches = Self { weights, labels, factors: factors.names().to_vec(), units: match_units(importance) };
-        if model.was_trained_on(dataset)
-            && let Err(error) = files::write_atomically(&model.run.path.join(MATCHES), &files::to_json(&matches))
-        {
-            tracing::warn!("{error}");
+        if let Some(stored) = Self::stored_for(model, dataset) {
+            return Ok(Ok(stored));
         }
-        matches
+        Ok(assign_units(encoded.represent(Representation::Pca)?.view(), factors)?.map(|units| {
+            let (weights, labels) = (model.hash.clone(), labels_hash(dataset));
+            let matches = Self { weights, labels, factors: factors.names().to_vec(), units, stable: true };
+            let path = kept::folder(model, None).join(MATCHES);
+            if is_other {
+                tracing::info!("the units are assigned afresh, to the factors of {}", dataset.name());
+            } else if let Err(error) = files::write_atomically(&path, &files::to_json(&matches)) {
+                tracing::warn!("{error}");
+            }
+            matches
+        }))
     }
 
     /// The names of the factors.

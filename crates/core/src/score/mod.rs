@@ -4,9 +4,12 @@ mod arrays;
 mod distances;
 mod generated;
 mod judge;
+mod kept;
 mod matches;
 mod model;
+mod repeats;
 mod report;
+mod schedule;
 
 use std::str::FromStr;
 
@@ -14,10 +17,12 @@ use factorflow_metrics::Metric;
 
 pub use self::{
     arrays::score_codes,
-    distances::score_features,
+    distances::{Features, score_feature_sets, score_features},
+    kept::stored_scores,
     matches::Matches,
-    model::{score_model, stored_scores},
+    model::score_model,
     report::{Matrix, Report},
+    schedule::unfinished_losses,
 };
 use crate::{FeatureModel, Representation, Sampler};
 
@@ -105,4 +110,11 @@ pub struct Request {
     pub feature_model: Option<FeatureModel>,
     /// Without a `feature_model`, leave the distances out instead of fetching the default one.
     pub no_default_feature_model: bool,
+    /// Score with this many seeds, counting up from `seed`, and give the means. 0 is taken as 1.
+    pub repeats: usize,
+    /// Let DCI and the downstream scores classify the bins of a continuous factor, instead of fitting its values.
+    pub bin_continuous: bool,
+    /// The data was not opened by the run's own settings, so its labels do not displace the scores against others.
+    #[doc(hidden)]
+    pub data_overridden: bool,
 }

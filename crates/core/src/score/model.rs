@@ -1,21 +1,25 @@
 //! Scoring a trained run on a dataset.
 
-use std::path::PathBuf;
-
 use factorflow_data::{Dataset, Progress};
-use factorflow_metrics::Factors;
+use factorflow_metrics::{Factors, Metric};
+use ndarray::Array2;
 use serde_json::json;
 
 use super::{
     Matches, Report, Request, Score,
-    arrays::{IMPORTANCE, add_scores, column_names},
+    arrays::{add_scores, column_names},
     distances::Distances,
     generated::Generator,
-    matches::{NO_LABELS, factors_of},
+    kept,
+    matches::{NO_LABELS, factors_of, labels_hash},
+    repeats::over_seeds,
+    unfinished_losses,
 };
-use crate::{Encoded, Error, Model, Representation, files, medium::dims, run::SCORES};
+use crate::{Encoded, Error, Model, Representation, medium::dims};
 
-/// Scores a model, and keeps the result as the run's `scores.json` if the folder can be written.
+/// Scores a model, and adds the result to the run's `scores.json` if the folder can be written.
+///
+/// Results for other data, or for other weights than the newest, are kept apart, under the run's `evaluations/`.
 pub fn score_model(
     model: &Model,
     dataset: &Dataset,
@@ -25,43 +29,33 @@ pub fn score_model(
     let mut report = Report::default();
     describe(&mut report, model, dataset, request);
     let sampler = request.sampler.unwrap_or(model.config().sampler());
-    let generator = Generator { model, dataset, sampler, seed: request.seed, count: request.count, progress };
     if request.scores.iter().any(|score| !matches!(score, Score::Codes(_))) {
         report.record("sampler", sampler);
     }
     // First, so that unusable weights are refused before any long work.
     let distances = Distances::prepare(&mut report, request, model, progress)?;
 
-    let labelled = request.scores.iter().filter(|score| matches!(score, Score::Codes(_) | Score::Swap));
-    match factors_of(dataset)? {
-        Some(factors) if labelled.clone().next().is_some() => {
-            against_labels(&mut report, &generator, &factors, request)?
+    let is_other = kept::is_other(model, dataset, request);
+    let need_labels = request.scores.iter().filter(|score| matches!(score, Score::Codes(_) | Score::Swap));
+    let labelled = match factors_of(dataset)? {
+        Some(factors) if need_labels.clone().next().is_some() => {
+            Some(Labelled::new(model, dataset, factors, request, is_other, progress)?)
         }
-        _ => report.skipped.extend(labelled.map(|score| (score.name(), NO_LABELS.to_owned()))),
-    }
-    if request.scores.contains(&Score::Reconstruction) {
-        generator.reconstruction(&mut report)?;
-    }
-    if let Some(distances) = distances {
-        distances.score(&mut report, &generator)?;
-    }
-
-    let json = report.to_json() + "\n";
-    if !report.scores.is_empty()
-        && let Err(error) = files::write_atomically(&model.run.path.join(SCORES), json.as_bytes())
-    {
-        tracing::warn!("{error}");
-    }
+        _ => {
+            report.skipped.extend(need_labels.map(|score| (score.name(), NO_LABELS.to_owned())));
+            None
+        }
+    };
+    let mut report = over_seeds(&report, request, |report, request| {
+        let generator = Generator { model, dataset, sampler, seed: request.seed, count: request.count, progress };
+        labelled.iter().try_for_each(|labelled| labelled.score(report, &generator, request))?;
+        if request.scores.contains(&Score::Reconstruction) {
+            generator.reconstruction(report)?;
+        }
+        distances.iter().try_for_each(|distances| distances.score(report, &generator))
+    })?;
+    kept::keep(&mut report, &kept::folder(model, is_other.then_some(dataset)), model, dataset);
     Ok(report)
-}
-
-/// The run's `scores.json`, if it is of these weights and has each of the `scores` or the reason why not.
-pub fn stored_scores(model: &Model, scores: &[Score]) -> Option<PathBuf> {
-    let path = model.run.path.join(SCORES);
-    let stored = files::read_json::<serde_json::Value>(&path).ok()?;
-    let keys = || [&stored["scores"], &stored["protocol"]["skipped"]].into_iter().filter_map(|keys| keys.as_object());
-    let has = |score: &Score| keys().flatten().any(|(key, _)| key.split('.').next() == Some(score.name()));
-    (stored["protocol"]["model"]["sha256"] == model.hash.as_str() && scores.iter().all(has)).then_some(path)
 }
 
 fn describe(report: &mut Report, model: &Model, dataset: &Dataset, request: &Request) {
@@ -79,6 +73,7 @@ fn describe(report: &mut Report, model: &Model, dataset: &Dataset, request: &Req
     let about_data = json!({
         "name": dataset.name(),
         "fingerprint": dataset.fingerprint(),
+        "labels": dataset.labels().map(|_| labels_hash(dataset)),
         "rows": dataset.len(),
         "image": dims(model.shape()),
         "caveats": dataset.caveats(),
@@ -87,38 +82,52 @@ fn describe(report: &mut Report, model: &Model, dataset: &Dataset, request: &Req
     report.record("dataset", about_data);
     report.record("device", model.device.to_string());
     report.record("seed", request.seed);
+    report.warnings.extend(unfinished_losses(model.config(), model.step()));
     report.notes.extend(dataset.caveats().iter().map(|caveat| format!("{} is {caveat}", dataset.name())));
     if !model.was_trained_on(dataset) {
         report.notes.extend(trained_on.caveats.iter().map(|caveat| format!("the training data was {caveat}")));
     }
 }
 
-fn against_labels(
-    report: &mut Report,
-    generator: &Generator,
-    factors: &Factors,
-    request: &Request,
-) -> Result<(), Error> {
-    let Generator { model, dataset, progress, .. } = *generator;
-    let encoded = Encoded::new(model, dataset, progress)?;
-    let representation = request.representation.unwrap_or(model.representation());
-    let columns = encoded.represent(representation)?;
-    let names = column_names(representation, columns.ncols(), model.units());
-    report.record("representation", representation.name());
-    add_scores(report, columns.view(), encoded.codes(), names, factors, request)?;
+/// What the scores against labels need, whatever their seed.
+struct Labelled {
+    factors: Factors,
+    encoded: Encoded,
+    representation: Representation,
+    columns: Array2<f32>,
+    /// For the swap score; or why there are none.
+    matches: Option<Result<Matches, String>>,
+}
 
-    let importance =
-        report.matrix.as_ref().filter(|matrix| matrix.title == IMPORTANCE && representation == Representation::Pca);
-    let matches = importance.map(|matrix| Matches::from_importance(model, dataset, matrix.values.view(), factors));
-    if request.scores.contains(&Score::Swap) {
-        let matches = match matches {
-            Some(matches) => Ok(matches),
-            None => Matches::from_codes(model, dataset, &encoded, factors, request.seed)?,
-        };
-        match matches {
-            Ok(matches) => generator.swap(report, factors, &matches)?,
-            Err(reason) => report.skipped.push((Score::Swap.name(), reason)),
-        }
+impl Labelled {
+    fn new(
+        model: &Model,
+        dataset: &Dataset,
+        factors: Factors,
+        request: &Request,
+        is_other: bool,
+        progress: &dyn Progress,
+    ) -> Result<Self, Error> {
+        let encoded = Encoded::new(model, dataset, progress)?;
+        let representation = request.representation.unwrap_or(model.representation());
+        let columns = encoded.represent(representation)?;
+        // A DCI of the units also gives them the names that the run's sheets show.
+        let has_dci = [Metric::Dci, Metric::DciStable].iter().any(|&dci| request.scores.contains(&Score::Codes(dci)));
+        let names_units = has_dci && representation == Representation::Pca && !is_other;
+        let wanted = names_units || request.scores.contains(&Score::Swap);
+        let matches = wanted.then(|| Matches::of_codes(model, dataset, &encoded, &factors, is_other)).transpose()?;
+        Ok(Self { factors, encoded, representation, columns, matches })
     }
-    Ok(())
+
+    fn score(&self, report: &mut Report, generator: &Generator, request: &Request) -> Result<(), Error> {
+        let names = column_names(self.representation, self.columns.ncols(), generator.model.units());
+        report.record("representation", self.representation.name());
+        add_scores(report, self.columns.view(), self.encoded.codes(), names, &self.factors, request)?;
+        match self.matches.as_ref().filter(|_| request.scores.contains(&Score::Swap)) {
+            Some(Ok(matches)) => generator.swap(report, &self.factors, matches)?,
+            Some(Err(reason)) => report.skipped.push((Score::Swap.name(), reason.clone())),
+            None => {}
+        }
+        Ok(())
+    }
 }

@@ -46,6 +46,8 @@ pub(super) fn solve(field: &mut Field, mut z: Tensor<4>, tolerance: f64) -> Resu
     let mut t = 0.0;
     let mut k_1 = field(t, z.clone());
     let mut h = first_step(field, &z, &k_1, tolerance)?;
+    // A slope that is not finite makes the first step 0, and a later one makes the error infinite.
+    let mut finite = h > 0.0;
     for _ in 0..MAX_STEPS {
         if h < 1e-10 {
             break;
@@ -56,6 +58,7 @@ pub(super) fn solve(field: &mut Field, mut z: Tensor<4>, tolerance: f64) -> Resu
         let (next, mut k) = TABLEAU.step(field, (t, z.clone()), h, k_1.clone());
         k.push(field(t + h, next.clone()));
         let ratio = scaled_norm(increment(h, &ERROR, &k), z.clone().abs().max_pair(next.clone().abs()), tolerance)?;
+        finite = ratio.is_finite();
         if ratio <= 1.0 {
             if last {
                 return Ok(next);
@@ -64,5 +67,5 @@ pub(super) fn solve(field: &mut Field, mut z: Tensor<4>, tolerance: f64) -> Resu
         }
         h *= (0.9 * ratio.powf(-0.2)).clamp(if ratio <= 1.0 { 1.0 } else { 0.2 }, 10.0);
     }
-    Err(Error::SolverStalled { time: t })
+    Err(if finite { Error::SolverStalled { time: t } } else { Error::NotFinite })
 }

@@ -77,5 +77,9 @@ fn easy_samples_in_the_batch_do_not_loosen_a_hard_one() {
 #[test]
 fn a_field_that_is_not_a_number_is_an_error() {
     let result = adaptive(1e-5).solve(&mut |_, z| z * f32::NAN, states(&[1.0]));
-    assert!(matches!(result, Err(Error::SolverStalled { .. })));
+    assert!(matches!(result, Err(Error::NotFinite)));
+    let later = adaptive(1e-5).solve(&mut |t, z| z * if t < 0.5 { 1.0 } else { f32::NAN }, states(&[1.0]));
+    assert!(matches!(later, Err(Error::NotFinite)));
+    let stiff = adaptive(1e-5).solve(&mut |_, z| z * -1e6, states(&[1.0]));
+    assert!(matches!(stiff, Err(Error::SolverStalled { .. })));
 }

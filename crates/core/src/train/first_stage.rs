@@ -62,7 +62,9 @@ impl Job<'_> {
         if self.find(&cached).is_none() {
             let stored = vacate(&cached).and_then(|()| first_stage.checkpoint.export(&cached));
             // Another process may have been quicker.
-            if let (Err(error), false) = (stored, cached.exists()) {
+            if cached.exists() {
+                files::sweep_rivals(&cached);
+            } else if let Err(error) = stored {
                 tracing::warn!("the first stage is not cached: {error}");
             }
         }

@@ -66,6 +66,8 @@ pub trait Observer: Progress {
     fn logged(&self, record: &Record);
     /// A checkpoint of the main stage has been written.
     fn saved(&self, checkpoint: &Path, dataset: &Dataset);
+    /// The run had this checkpoint already. The process that wrote it may have ended before [`Self::saved`] did.
+    fn resumed(&self, _checkpoint: &Path, _step: u64, _config: &Config, _dataset: &Dataset) {}
     /// Once this is true, the state is saved and training ends with [`Error::Stopped`].
     fn should_stop(&self) -> bool;
 }
@@ -126,6 +128,7 @@ fn train_stages(
         device.require_bf16()?;
     }
     let existing = Claim::existing(out, config)?;
+    crate::memory::require(config, existing.as_ref().map(|claim| &claim.run), device, cache)?;
     let dataset = Dataset::open(config.data(), cache, observer)?;
     config.parameter_counts(dataset.name(), dataset.shape())?;
     let architecture = Architecture::new(config, dataset.shape());
@@ -135,13 +138,13 @@ fn train_stages(
     }
     let info = DatasetInfo::new(&dataset, architecture.shape, pairs.as_ref());
     let mut claim = match existing {
-        Some(claim) => claim.require_data(config, &info).map(|()| claim)?,
+        Some(claim) => claim.require_data(config, info)?,
         None => Claim::create(out, config, info)?,
     };
 
     let newest = claim.run.checkpoints().newest(|checkpoint| checkpoint.verify().map(|()| checkpoint))?;
     let done = newest.as_ref().is_some_and(|checkpoint| checkpoint.step() >= config.common.train.steps);
-    if let Some(checkpoint) = newest {
+    if let Some(checkpoint) = &newest {
         if !done && !checkpoint.has(OPTIMIZER) {
             return Err(Error::Exported { path: out.to_owned() });
         }
@@ -157,6 +160,9 @@ fn train_stages(
     let job = Job { config, architecture, dataset, medium, pairs, device, cache, observer };
     // A finished run needs its first stage too, which is restored from the cache if it was lost.
     let first_stage = job.architecture.first_stage.is_some().then(|| job.first_stage(&mut claim)).transpose();
+    if let Some(checkpoint) = newest.filter(|_| first_stage.is_ok()) {
+        observer.resumed(checkpoint.path(), checkpoint.step(), config, &job.dataset);
+    }
     let result = first_stage.and_then(|first_stage| match (done, main) {
         (true, _) => claim.run.checkpoints().prune(config.common.train.keep),
         (false, true) => job.main_stage(&claim, first_stage.as_ref()),

@@ -70,15 +70,44 @@ pub(crate) fn number(value: f64) -> String {
     if value == 0.0 || value.abs() >= 0.01 { format!("{value:.4}") } else { format!("{value:.6}") }
 }
 
+/// Each score, with those of the other columns that any score has.
+fn score_table(report: &Report) -> String {
+    type Cell<'a> = &'a dyn Fn(&str) -> Option<String>;
+    let find = |values: &[(&str, f64)], key: &str| values.iter().find(|own| own.0 == key).map(|own| number(own.1));
+    let spread = |key: &str, part: usize| report.spread(key).map(|spread| number(spread[part]));
+    let all: [(&str, Cell); 8] = [
+        ("score", &|key| Some(key.to_owned())),
+        (if report.repeats.is_empty() { "value" } else { "mean" }, &|key| find(&report.scores, key)),
+        ("deviation", &|key| spread(key, 0)),
+        ("lowest", &|key| spread(key, 1)),
+        ("highest", &|key| spread(key, 2)),
+        ("chance", &|key| find(&report.chance.as_ref()?.levels, key)),
+        ("shuffled", &|key| find(&report.chance.as_ref()?.shuffled, key)),
+        ("remark", &|key| report.unsound.iter().any(|own| own.0 == key).then(|| "unsound".to_owned())),
+    ];
+    let columns: Vec<_> =
+        all.iter().filter(|(_, cell)| report.scores.iter().any(|(key, _)| cell(key).is_some())).collect();
+    let row = |(key, _): &(&str, f64)| columns.iter().map(|(_, cell)| cell(key).unwrap_or_default()).collect();
+    let header: Vec<&str> = columns.iter().map(|(name, _)| *name).collect();
+    text_table(&header, &report.scores.iter().map(row).collect::<Vec<_>>())
+}
+
 /// The scores, then each factor's part in them, then what was left out and why.
 pub(crate) fn score_tables(report: &Report) -> String {
     let mut parts = Vec::new();
     if !report.scores.is_empty() {
-        let rows: Vec<_> = report.scores.iter().map(|&(key, value)| vec![key.to_owned(), number(value)]).collect();
-        parts.push(text_table(&["score", "value"], &rows));
+        parts.push(score_table(report));
     }
-    let shown =
-        ["dci.completeness", "dci.informativeness", "mig", "swap.success", "swap.preservation", "swap.judge_accuracy"];
+    let shown = [
+        "dci.completeness",
+        "dci.informativeness",
+        "dci_stable.completeness",
+        "dci_stable.informativeness",
+        "mig",
+        "swap.success",
+        "swap.preservation",
+        "swap.judge_accuracy",
+    ];
     let columns: Vec<_> = report.per_factor.iter().filter(|(key, _)| shown.contains(key)).collect();
     if !columns.is_empty() {
         let header: Vec<&str> = ["factor"].into_iter().chain(columns.iter().map(|(key, _)| *key)).collect();

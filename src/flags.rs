@@ -75,6 +75,11 @@ impl DataFlags {
         Ok(model.dataset(self.data.as_deref(), &self.overrides, &Cache::locate()?, console)?)
     }
 
+    /// Whether the run's own settings for the data are changed.
+    pub(crate) fn overrides_any(&self) -> bool {
+        self.data.is_some() || !self.overrides.is_empty()
+    }
+
     /// The data's place, if it is a path.
     pub(crate) fn path<'a>(&'a self, model: &'a Model) -> &'a Path {
         Path::new(self.data.as_ref().unwrap_or(&model.config().data().source))

@@ -13,7 +13,7 @@ use factorflow_data::{Dataset, Items};
 
 use crate::{console::Console, flags::DataFlags, output::spare};
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) enum Input {
     Row(usize),
     File(PathBuf),

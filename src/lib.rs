@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod figures;
 mod flags;
+mod folder;
 mod inputs;
 mod output;
 mod report;

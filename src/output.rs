@@ -1,9 +1,9 @@
 //! Where pictures go: one sheet, one animation, or a folder of files with a manifest.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{BufWriter, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +12,7 @@ use factorflow_data::NpyWriter;
 use factorflow_report::{Picture, Sheet, animation};
 use ndarray::ArrayViewD;
 
-use crate::{Usage, shown::Shown};
+use crate::{Usage, folder::Folder};
 
 /// The most pictures on one sheet or in one animation.
 const MAX_PICTURES: usize = 4096;
@@ -68,8 +68,7 @@ impl Form {
             () => Self::Folder,
         };
         if form == Self::Folder {
-            let vacant = !out.exists() || fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none());
-            ensure!(vacant, "{} holds other files, and is left alone. Choose a new or empty folder", out.display());
+            Folder::require_room(out)?;
         } else if pictures > MAX_PICTURES {
             bail!(usage(&format!(
                 "{pictures} pictures are more than the {MAX_PICTURES} of one file. Give a folder as --out"
@@ -104,37 +103,6 @@ pub(crate) fn write_npy(values: ArrayViewD<f32>, path: &Path) -> Result<()> {
     };
     write().with_context(|| format!("cannot write {}", path.display()))?;
     Ok(partial.publish()?)
-}
-
-/// A folder that takes outputs one at a time, and lists each in `manifest.csv`. A mesh has its picture beside it.
-pub(crate) struct Folder {
-    path: PathBuf,
-    manifest: csv::Writer<File>,
-    count: usize,
-}
-
-impl Folder {
-    /// The manifest's columns are `file` and then these.
-    pub(crate) fn create(path: &Path, columns: &[&str]) -> Result<Self> {
-        let file = fs::create_dir_all(path).and_then(|()| File::create_new(path.join("manifest.csv")));
-        let mut manifest =
-            csv::Writer::from_writer(file.with_context(|| format!("cannot write in {}", path.display()))?);
-        manifest.write_record([&["file"], columns].concat())?;
-        Ok(Self { path: path.to_owned(), manifest, count: 0 })
-    }
-
-    pub(crate) fn add(&mut self, Shown { picture, mesh }: &Shown, cells: &[String]) -> Result<()> {
-        let name = format!("{:06}.{}", self.count, if mesh.is_some() { "ply" } else { "png" });
-        self.count += 1;
-        let mut write = || -> Result<()> {
-            let path = self.path.join(&name);
-            fs::write(path.with_extension("png"), picture.to_png()?)?;
-            mesh.iter().try_for_each(|mesh| fs::write(&path, mesh.to_ply()))?;
-            self.manifest.write_record([name.clone()].into_iter().chain(cells.iter().map(|cell| as_text(cell))))?;
-            Ok(self.manifest.flush()?)
-        };
-        write().with_context(|| format!("cannot write in {}", self.path.display()))
-    }
 }
 
 /// Keeps a spreadsheet from taking a name for a formula.

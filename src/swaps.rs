@@ -9,7 +9,7 @@ use ndarray::Axis;
 use crate::shown::Shown;
 
 /// Units that are swapped together, to make one output.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Group {
     pub(crate) units: Vec<usize>,
     /// The factor that they stand for, if that is known.
@@ -44,17 +44,10 @@ impl Group {
         Ok(Self::of_units(units, matches))
     }
 
-    /// One group for each named factor; `all` names every one.
-    pub(crate) fn of_factors(names: &[String], matches: &Matches) -> Result<Vec<Self>> {
-        let (known, mut factors) = (matches.factors(), Vec::new());
-        for name in names.iter().map(|name| name.trim()) {
-            let exact = known.iter().position(|known| known == name);
-            match exact.or_else(|| known.iter().position(|known| known.eq_ignore_ascii_case(name))) {
-                Some(factor) => factors.push(factor),
-                None if name.eq_ignore_ascii_case("all") => factors.extend(0..known.len()),
-                None => bail!("there is no factor `{name}`. The factors are {}", known.join(", ")),
-            }
-        }
+    /// One group for each factor in the `lists`, which have commas between names; `all` names every one.
+    pub(crate) fn of_factors(lists: &[String], matches: &Matches) -> Result<Vec<Self>> {
+        let known = matches.factors();
+        let factors = lists.iter().map(|list| named_factors(list, known)).collect::<Result<Vec<_>>>()?.concat();
         let group = |factor: usize| {
             let (units, name) = (matches.units_of(factor), &known[factor]);
             let count = match units.len() {
@@ -66,6 +59,30 @@ impl Group {
         };
         Ok(factors.into_iter().map(group).collect())
     }
+}
+
+/// A name may have commas of its own, so the longest stretch of the list that is a name is taken each time.
+fn named_factors(list: &str, known: &[String]) -> Result<Vec<usize>> {
+    let (parts, mut factors): (Vec<&str>, _) = (list.split(',').collect(), Vec::new());
+    let mut rest = &parts[..];
+    while let Some(first) = rest.first().map(|part| part.trim()) {
+        let longest = (1..=rest.len()).rev().find_map(|count| {
+            let name = rest[..count].join(",");
+            let exact = known.iter().position(|known| known == name.trim());
+            Some((count, exact.or_else(|| known.iter().position(|known| known.eq_ignore_ascii_case(name.trim())))?))
+        });
+        match longest {
+            Some((_, factor)) => factors.push(factor),
+            None if first.eq_ignore_ascii_case("all") => factors.extend(0..known.len()),
+            None => {
+                let quoted = |name: &String| if name.contains(',') { format!("\"{name}\"") } else { name.clone() };
+                let known: Vec<_> = known.iter().map(quoted).collect();
+                bail!("there is no factor `{first}`. The factors are {}", known.join(", "))
+            }
+        }
+        rest = &rest[longest.map_or(1, |(count, _)| count)..];
+    }
+    Ok(factors)
 }
 
 pub(crate) fn list(units: &[usize], separator: &str) -> String {
@@ -124,4 +141,21 @@ pub(crate) fn sheet(model: &Model, swapped: &[Swapped], groups: &[Group]) -> She
     let title =
         format!("Swaps at step {}\nEach row is the source, with the named units taken from the target.", model.step());
     Sheet { title, columns: Vec::new(), rows }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_have_commas() {
+        let known = ["size", "size, in mm", "x,y", "y"].map(str::to_owned);
+        let named = |list| named_factors(list, &known).map_err(|error| error.to_string());
+        assert_eq!(named("Size, in mm,size, y,x,y"), Ok(vec![1, 0, 3, 2]));
+        assert_eq!(named("y,all"), Ok(vec![3, 0, 1, 2, 3]));
+        assert_eq!(
+            named("y,x").unwrap_err(),
+            r#"there is no factor `x`. The factors are size, "size, in mm", "x,y", y"#
+        );
+    }
 }

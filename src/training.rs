@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use factorflow_core::{
     Config, Device, Model, Observer, Record, Representation, Spread,
-    score::{Matches, Report, Request, score_model},
+    score::{Matches, Report, Request, score_model, stored_scores},
 };
 use factorflow_data::{Cache, Dataset, Progress};
 use factorflow_report::Events;
@@ -23,6 +23,7 @@ use crate::{
     console::Console,
     figures::{SPREAD_ROWS, subspace_sheet, swap_sheet, write_heat_map},
     output::write_png,
+    report::PAGE,
     swaps::Group,
 };
 
@@ -59,7 +60,6 @@ impl<'a> Watcher<'a> {
     pub(crate) fn score(&self, model: &Model, request: &Request, cache: &Cache) -> Result<Report> {
         let (dataset, figures) = (Dataset::open(model.config().data(), cache, self)?, model.figures());
         let report = self.score_on(model, &dataset, request)?;
-        write_heat_map(&report, &figures.join("heatmap.png"))?;
         let matches = Matches::stored(model);
         if let Some(matches) = &matches {
             let factors = Group::of_factors(matches.factors(), matches)?;
@@ -76,12 +76,47 @@ impl<'a> Watcher<'a> {
 
     fn score_on(&self, model: &Model, dataset: &Dataset, request: &Request) -> Result<Report> {
         let report = score_model(model, dataset, request, self)?;
-        if self.events().is_none() {
-            self.open_events("main", model.step() + 1);
-        }
+        report.heat_map.iter().try_for_each(|path| write_heat_map(&report, path))?;
+        self.reopen_events(model.step());
         let scores = report.scores.iter().map(|&(key, value)| (format!("scores/{key}"), value as f32));
-        self.add_events(|events| events.scalars(model.step(), scores));
+        let unsound = report.unsound.iter().map(|(key, _)| (format!("scores/{key} is unsound"), 1.0));
+        self.add_events(|events| events.scalars(model.step(), scores.chain(unsound)));
         Ok(report)
+    }
+
+    /// Scores a checkpoint if that is due, and draws its sheet. The sheet comes last, so it shows that all was done.
+    fn show(&self, checkpoint: &Path, dataset: &Dataset) {
+        let show = || {
+            let model = Model::open(checkpoint, &self.device, None)?;
+            let (step, config) = (model.step(), model.config());
+            if step == config.steps() {
+                // Any page is of an earlier step. Without one, `train` knows that the last scores and sheets are due.
+                let _ = fs::remove_file(self.run.join(PAGE));
+            }
+            if config.scores_at(step) && stored_scores(&model, &config.final_scores()).is_none() {
+                let scored = self.score_on(&model, dataset, &request_of(config));
+                scored.err().inspect(|error| tracing::warn!("the checkpoint is saved, but not scored: {error:#}"));
+                self.console.update("main", step, Some(config.steps()));
+            }
+            let sheet = swap_sheet(&model, dataset, &Group::each_unit(&model, None), 4)?;
+            self.reopen_events(step);
+            self.add_events(|events| events.image(step, "swaps", &sheet));
+            write_png(&sheet, &self.sheet(step))
+        };
+        if let Err(error) = show() {
+            tracing::warn!("the checkpoint is saved, but not drawn or scored: {error:#}");
+        }
+    }
+
+    fn sheet(&self, step: u64) -> PathBuf {
+        self.run.join("figures").join(format!("swap-{step:08}.png"))
+    }
+
+    /// For what is added to a step that an earlier process took.
+    fn reopen_events(&self, step: u64) {
+        if self.events().is_none() {
+            self.open_events("main", step + 1);
+        }
     }
 
     fn events(&self) -> std::sync::MutexGuard<'_, Option<Events<File>>> {
@@ -148,23 +183,16 @@ impl Observer for Watcher<'_> {
 
     fn saved(&self, checkpoint: &Path, dataset: &Dataset) {
         // After a signal there may be only seconds left.
-        if self.should_stop() {
-            return;
+        if !self.should_stop() {
+            self.show(checkpoint, dataset);
         }
-        let show = || {
-            let model = Model::open(checkpoint, &self.device, None)?;
-            let (step, config) = (model.step(), model.config());
-            let sheet = swap_sheet(&model, dataset, &Group::each_unit(&model, None), 4)?;
-            self.add_events(|events| events.image(step, "swaps", &sheet));
-            write_png(&sheet, &model.figures().join(format!("swap-{step:08}.png")))?;
-            if config.scores_at(step) {
-                self.score_on(&model, dataset, &request_of(config))?;
-                self.console.update("main", step, Some(config.steps()));
-            }
-            anyhow::Ok(())
-        };
-        if let Err(error) = show() {
-            tracing::warn!("the checkpoint is saved, but not drawn or scored: {error:#}");
+    }
+
+    fn resumed(&self, checkpoint: &Path, step: u64, config: &Config, dataset: &Dataset) {
+        if config.saves_at(step) && !self.sheet(step).exists() {
+            // After a signal this ends the process, while the checkpoint is still the newest.
+            self.update("main", step, Some(config.steps()));
+            self.show(checkpoint, dataset);
         }
     }
 

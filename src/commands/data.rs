@@ -11,7 +11,8 @@ use indicatif::{DecimalBytes, HumanCount};
 use crate::{
     console::Console,
     flags::{key_and_value, within},
-    output::{Folder, Form, grid, spare, write_gif, write_png},
+    folder::Folder,
+    output::{Form, grid, spare, write_gif, write_png},
     shown::Shown,
 };
 
@@ -116,10 +117,11 @@ impl Preview {
             Form::Sheet => write_png(&grid(description.clone(), &pictures).render(), &self.out)?,
             Form::Animation => write_gif(&pictures, 400, &self.out)?,
             Form::Folder => {
-                let mut folder = Folder::create(&self.out, &["row", "name"])?;
+                let mut folder = Folder::open(&self.out, &["row", "name"], (dataset.fingerprint(), &rows))?;
                 for (&row, shown) in rows.iter().zip(&drawn) {
                     folder.add(shown, &[row.to_string(), dataset.row_name(row).unwrap_or_default().to_owned()])?;
                 }
+                folder.finish()?;
             }
         }
         console.print(description)

@@ -1,45 +1,96 @@
 //! `factorflow encode`
 
-use std::{path::PathBuf, time::Instant};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
-use anyhow::Result;
-use factorflow_core::{Encoded, Representation};
+use anyhow::{Context, Result, ensure};
+use factorflow_core::{Encoded, Model, Representation, write_atomically};
 
 use crate::{
+    Usage,
     console::Console,
     flags::{DataFlags, ModelFlags},
-    output::{require_ending, spare, write_npy},
+    inputs::{Input, Inputs},
+    output::{as_text, require_ending, write_npy},
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A run folder, or one checkpoint folder inside it
     run: PathBuf,
+    /// Encode only this image or mesh: a row number or a file
+    #[arg(long, value_name = "INPUT")]
+    input: Option<String>,
     #[command(flatten)]
     data: DataFlags,
     /// Write [n, d] as pca, sum, scalars or flat, instead of [n, units, width]
     #[arg(long, value_name = "R")]
     representation: Option<Representation>,
-    /// The .npy file; its rows are in the dataset's order
+    /// The .npy file; its rows are in the dataset's order, and NAME.files.csv beside it names their files
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]
     model: ModelFlags,
 }
 
+/// The list of the files that the rows of `codes` came from.
+pub(super) fn file_list(codes: &Path) -> PathBuf {
+    codes.with_extension("files.csv")
+}
+
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         require_ending(&self.out, "npy")?;
         let model = self.model.open(&self.run)?;
-        spare(self.data.path(&model), &self.out)?;
-        let dataset = self.data.open(&model, console)?;
-        let clock = Instant::now();
-        let encoded = Encoded::new(&model, &dataset, console)?;
-        tracing::info!("encoded {} images in {:.3} s", dataset.len(), clock.elapsed().as_secs_f64());
+        let inputs = Inputs::new(&model, &self.data, &self.out, console)?;
+        let (encoded, names) = self.encode(&model, &inputs, console)?;
+        let lone_pca = self.representation == Some(Representation::Pca) && encoded.codes().dim().0 == 1;
+        ensure!(!lone_pca, Usage("one row has no principal components: choose another --representation".to_owned()));
         match self.representation {
             Some(representation) => write_npy(encoded.represent(representation)?.view().into_dyn(), &self.out)?,
             None => write_npy(encoded.codes().into_dyn(), &self.out)?,
         }
+        write_list(&names, &file_list(&self.out))?;
         console.print(self.out.display())
     }
+
+    /// The codes, and the file of each row if rows have files.
+    fn encode(&self, model: &Model, inputs: &Inputs, console: &Console) -> Result<(Encoded, Vec<String>)> {
+        let one = |input: Input| {
+            let name = match &input {
+                Input::Row(row) => inputs.dataset()?.row_name(*row).map(str::to_owned),
+                Input::File(_) => Some(input.to_string()),
+            };
+            Ok((Encoded::of_one(model, &inputs.load([&input])?, console)?, Vec::from_iter(name)))
+        };
+        if let Some(text) = &self.input {
+            return one(inputs.find(text, Path::new("")).context("--input")?);
+        }
+        let path = self.data.path(model);
+        let dataset = match self.data.open(model, console) {
+            Err(_) if path.is_file() && model.load(path).is_ok() => return one(Input::File(path.to_owned())),
+            opened => opened?,
+        };
+        let clock = Instant::now();
+        let encoded = Encoded::new(model, &dataset, console)?;
+        tracing::info!("encoded {} images in {:.3} s", dataset.len(), clock.elapsed().as_secs_f64());
+        Ok((encoded, (0..dataset.len()).map_while(|row| dataset.row_name(row).map(str::to_owned)).collect()))
+    }
+}
+
+/// Without names, the list of the codes that were replaced is removed.
+fn write_list(names: &[String], path: &Path) -> Result<()> {
+    if names.is_empty() {
+        let removed = if path.exists() { fs::remove_file(path) } else { Ok(()) };
+        return removed.with_context(|| format!("cannot remove {}", path.display()));
+    }
+    let mut list = csv::Writer::from_writer(Vec::new());
+    list.write_record(["row", "file"])?;
+    names.iter().enumerate().try_for_each(|(row, name)| list.write_record([row.to_string(), as_text(name)]))?;
+    write_atomically(path, &list.into_inner()?)?;
+    tracing::info!("{} names the file of each row", path.display());
+    Ok(())
 }

@@ -2,20 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use factorflow_core::{
     Error, FeatureModel, Model, Representation,
-    score::{Report, Request, Score, score_codes, score_features, score_model},
+    score::{Features, Report, Request, Score, score_codes, score_feature_sets, score_model},
 };
-use factorflow_data::{Dataset, read_codes, read_factors_for, read_features};
+use factorflow_data::{Dataset, read_features, read_joined, read_statistics};
 use factorflow_metrics::{Factors, Input, Metric};
+use ndarray::{Array1, Array2};
 
+use super::encode::file_list;
 use crate::{
     Usage,
     console::Console,
     figures::{score_tables, write_heat_map},
     flags::{COUNTS, GenerateFlags, within},
-    output::{require_ending, spare},
+    output::{ends_in, require_ending, spare},
 };
 
 #[derive(clap::Args)]
@@ -29,9 +31,9 @@ pub(crate) struct Args {
     /// The true factors of the same rows, [n, factors]
     #[arg(long, value_name = "FILE", requires = "codes")]
     factors: Option<PathBuf>,
-    /// Two files of image features, [n, d] each, for frechet and kid
+    /// Two files of image features, [n, d] each, for frechet and kid; or for frechet their saved mu and sigma
     #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
-    #[arg(conflicts_with_all = ["factors", "data", "representation", "split", "count", "plot"])]
+    #[arg(conflicts_with_all = ["factors", "data", "representation", "split", "count", "plot", "continuous"])]
     features: Option<Vec<PathBuf>>,
     /// Scores such as dci,mig, or `all` [default: for a run its evaluate.metrics or factor_vae,dci,mig; for codes all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = scores)]
@@ -51,6 +53,12 @@ pub(crate) struct Args {
     /// The seed of every draw
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// Score with this many seeds, counting up from --seed, and give each score's mean and spread
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = within(1..=1000_usize))]
+    repeats: usize,
+    /// How dci and downstream predict a continuous factor [default: regression]
+    #[arg(long, value_name = "HOW", ignore_case = true)]
+    continuous: Option<Continuous>,
     /// Draw codes against factors here [default for a run: RUN/figures/heatmap.png]
     #[arg(long, value_name = "PNG")]
     plot: Option<PathBuf>,
@@ -59,6 +67,14 @@ pub(crate) struct Args {
     json: bool,
     #[command(flatten)]
     flags: GenerateFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Continuous {
+    /// Fit its values
+    Regression,
+    /// Classify 20 bins of equal count
+    Bins,
 }
 
 fn scores(text: &str) -> Result<Vec<Score>, String> {
@@ -81,6 +97,9 @@ impl Args {
             _ => unreachable!("the parser requires a subject"),
         };
         console.print(if self.json { report.to_json() } else { score_tables(&report) })?;
+        if let Some((key, reason)) = report.skipped.first().filter(|_| report.scores.is_empty()) {
+            bail!("none of the scores that were asked for can be given. {key} is left out: {reason}");
+        }
         if let Some(plot) = &self.plot {
             ensure!(report.matrix.is_some(), "--plot has nothing to draw: add dci or mig to --metrics");
             write_heat_map(&report, plot)?;
@@ -99,6 +118,7 @@ impl Args {
         };
         (request.representation, request.split) = (self.representation, self.split);
         (request.seed, request.count) = (self.seed, self.count);
+        (request.repeats, request.bin_continuous) = (self.repeats, self.continuous == Some(Continuous::Bins));
         // A distance that only `all` brought in is not worth a download.
         let by_name = self.metrics.iter().any(|scores| matches!(scores[..], [score] if score.is_distance()));
         (request.feature_model, request.no_default_feature_model) = (self.model.clone(), !named.is_empty() && !by_name);
@@ -116,18 +136,20 @@ impl Args {
         let mut request = self.request(default);
         let unused = self.model.is_some() && !request.scores.iter().any(|score| score.is_distance());
         ensure!(!unused, Usage("--model has nothing to do: add frechet, kid or fid to --metrics".to_owned()));
-        request.sampler = Some(sampler);
+        (request.sampler, request.data_overridden) = (Some(sampler), self.flags.data.overrides_any());
         let report = score_model(&model, &dataset, &request, console)?;
         // A run that cannot be written to can still be scored.
-        if let Err(error) = write_heat_map(&report, &model.figures().join("heatmap.png")) {
+        if let Some(Err(error)) = report.heat_map.as_ref().map(|path| write_heat_map(&report, path)) {
             tracing::warn!("{error:#}");
         }
         Ok(report)
     }
 
     fn score_files(&self, codes_path: &Path, factors_path: &Path) -> Result<Report> {
-        let codes = read_codes(codes_path)?;
-        let table = read_factors_for(factors_path, codes.values.dim().0)?;
+        refuse_folder(codes_path, "codes", "encode RUN --data")?;
+        ensure!(!factors_path.is_dir(), "{} is a folder. Give the table of factors in it", factors_path.display());
+        let list = Some(file_list(codes_path)).filter(|list| ends_in(codes_path, "npy") && list.is_file());
+        let (codes, table) = read_joined(codes_path, list.as_deref(), factors_path)?;
         let factors =
             Factors::new(table.values.view(), table.names).with_context(|| factors_path.display().to_string())?;
         let request = self.request(Metric::ALL.iter().copied().map(Score::Codes).collect());
@@ -136,9 +158,49 @@ impl Args {
 
     fn score_feature_files(&self, a: &Path, b: &Path) -> Result<Report> {
         let request = self.request(vec![Score::Frechet, Score::Kid]);
-        score_features(read_features(a)?.view(), read_features(b)?.view(), &request)
-            .map_err(|error| naming_files(error, a, b))
+        let files = [FeatureFile::read(a)?, FeatureFile::read(b)?];
+        score_feature_sets(files.each_ref().map(FeatureFile::view), &request).map_err(|error| naming_files(error, a, b))
     }
+}
+
+enum FeatureFile {
+    Rows(Array2<f32>),
+    Statistics(Array1<f64>, Array2<f64>),
+}
+
+impl FeatureFile {
+    fn read(path: &Path) -> Result<Self> {
+        refuse_folder(path, "features", "features")?;
+        if let Some((mean, covariance)) = read_statistics(path) {
+            tracing::info!("{}: read as the mean and covariance of {} features", path.display(), mean.len());
+            return Ok(Self::Statistics(mean, covariance));
+        }
+        let rows = read_features(path)?;
+        ensure!(
+            rows.nrows() < 3 || rows != rows.t(),
+            "{} is a symmetric matrix, like a covariance and unlike features. Save it as `sigma` in an .npz file, with \
+             the mean as `mu`",
+            path.display()
+        );
+        Ok(Self::Rows(rows))
+    }
+
+    fn view(&self) -> Features<'_> {
+        match self {
+            Self::Rows(rows) => Features::Rows(rows.view()),
+            Self::Statistics(mean, covariance) => Features::Statistics(mean, covariance),
+        }
+    }
+}
+
+/// `command` makes a file of this `kind` from a folder of images.
+fn refuse_folder(path: &Path, kind: &str, command: &str) -> Result<()> {
+    let name = path.display();
+    ensure!(
+        !path.is_dir(),
+        "{name} is a folder, and not a file of {kind}. `factorflow {command} {name} --out {kind}.npy` makes one"
+    );
+    Ok(())
 }
 
 /// Puts the file at fault before an error, or else both.

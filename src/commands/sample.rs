@@ -4,15 +4,16 @@ use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use factorflow_core::random_row;
-use factorflow_data::Progress;
+use factorflow_data::{Dataset, Progress};
 use factorflow_report::{Picture, Sheet};
 use ndarray::Axis;
 
 use crate::{
     console::Console,
     flags::{COUNTS, GenerateFlags, within},
+    folder::Folder,
     inputs::Inputs,
-    output::{Folder, Form, grid, write_gif, write_png},
+    output::{Form, grid, write_gif, write_png},
     shown::Shown,
 };
 
@@ -51,11 +52,16 @@ impl Args {
         let form = Form::of(&out, self.count)?;
         let inputs = Inputs::new(&model, &self.flags.data, &out, console)?;
         let dataset = (self.from == Origin::Data).then(|| inputs.dataset()).transpose()?;
-        let mut folder = (form == Form::Folder).then(|| Folder::create(&out, &["sample", "row"])).transpose()?;
+        let job = (model.hash(), sampler, self.seed, self.count, dataset.map(Dataset::fingerprint));
+        let open = || Folder::open(&out, &["sample", "row"], job);
+        let mut folder = (form == Form::Folder).then(open).transpose()?;
 
         let (mut kept, clock) = (Vec::new(), Instant::now());
         for first in (0..self.count).step_by(model.batch()) {
             let samples: Vec<usize> = (first..self.count.min(first + model.batch())).collect();
+            if folder.as_mut().is_some_and(|folder| folder.skips(samples.len())) {
+                continue;
+            }
             let mut rows = Vec::new();
             let scalars = if let Some(dataset) = dataset {
                 rows.extend(samples.iter().map(|&sample| random_row(self.seed, sample, dataset.len())));
@@ -83,7 +89,7 @@ impl Args {
         match form {
             Form::Sheet => write_png(&grid(title, &kept).render(), &out)?,
             Form::Animation => write_gif(&kept.into_iter().map(frame).collect::<Vec<_>>(), 400, &out)?,
-            Form::Folder => {}
+            Form::Folder => folder.map_or(Ok(()), Folder::finish)?,
         }
         console.print(out.display())
     }

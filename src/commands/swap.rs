@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use factorflow_core::{Model, random_pair, score::Matches};
-use factorflow_data::{Progress, Row, Table};
+use factorflow_data::{Cache, Dataset, Progress, Row, Table};
 use factorflow_report::Sheet;
 
 use crate::{
     console::Console,
     flags::{COUNTS, GenerateFlags, within},
+    folder::Folder,
     inputs::{Input, Inputs},
-    output::{Folder, Form, write_gif, write_png},
+    output::{Form, write_gif, write_png},
     shown::Shown,
     swaps::{Group, Swapped, Swapper, list, sheet},
 };
@@ -36,7 +37,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "factors")]
     units: Vec<String>,
     /// Swap all the units of a factor together, one output per factor: their names, or `all`
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES")]
     factors: Vec<String>,
     /// The seed of the pairs and the noise
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -48,7 +49,7 @@ pub(crate) struct Args {
     flags: GenerateFlags,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 struct Pair {
     source: Input,
     target: Input,
@@ -83,11 +84,28 @@ impl Args {
         let outputs = own + (count - own) * groups.len();
         let form = Form::of(&out, outputs)?;
         let columns = ["pair", "source", "target", "units", "factor"];
-        let mut folder = (form == Form::Folder).then(|| Folder::create(&out, &columns)).transpose()?;
+        let has_rows = rows > 0
+            || listed.iter().flat_map(|pair| [&pair.source, &pair.target]).any(|input| matches!(input, Input::Row(_)));
+        let job = (
+            model.hash(),
+            sampler,
+            self.seed,
+            count,
+            &listed,
+            &groups,
+            inputs.opened().filter(|_| has_rows).map(Dataset::fingerprint),
+        );
+        let mut folder = (form == Form::Folder).then(|| Folder::open(&out, &columns, job)).transpose()?;
 
         let (mut kept, at_once) = (Vec::new(), (4 * model.batch() * count).div_ceil(outputs));
         for first in (0..count).step_by(at_once) {
             let pairs: Vec<Pair> = (first..count.min(first + at_once)).map(pair).collect();
+            if folder
+                .as_mut()
+                .is_some_and(|folder| folder.skips(pairs.iter().map(|pair| pair.groups(&groups).len()).sum()))
+            {
+                continue;
+            }
             let items = inputs.load(pairs.iter().flat_map(|pair| [&pair.source, &pair.target]))?;
             let swapped =
                 swapper.swap(&items, &pairs.iter().map(|pair| pair.groups(&groups)).collect::<Vec<_>>(), first)?;
@@ -99,7 +117,7 @@ impl Args {
         }
 
         let frames: Vec<Sheet> = match form {
-            Form::Folder => return console.print(out.display()),
+            Form::Folder => return folder.map_or(Ok(()), Folder::finish).and_then(|()| console.print(out.display())),
             Form::Sheet if own > 0 => vec![sheet_by_pair(&listed, &kept, &groups)],
             Form::Sheet => vec![sheet(&model, &kept, &groups)],
             Form::Animation if own > 0 => {
@@ -119,13 +137,13 @@ impl Args {
     /// What to swap. `stored` gives the factor of each unit, if an evaluation has found that.
     fn groups(&self, model: &Model, inputs: &Inputs, stored: Option<Matches>, console: &Console) -> Result<Vec<Group>> {
         if !self.factors.is_empty() {
-            // Data that is at hand may have been labelled anew.
-            let find = || anyhow::Ok(Matches::find(model, inputs.dataset()?, console)?);
-            let matches = stored.filter(|_| inputs.opened().is_none()).map_or_else(find, Ok);
-            return Group::of_factors(
-                &self.factors,
-                &matches.context("--factors has to match units to labelled factors")?,
-            );
+            let matches = assignment(model, inputs, stored, console);
+            let matches = matches.context("--factors has to match units to labelled factors")?;
+            let groups = Group::of_factors(&self.factors, &matches)?;
+            for factor in groups.iter().filter(|group| group.units.is_empty()).flat_map(|group| &group.factor) {
+                tracing::warn!("no unit stands for `{factor}`, so swapping it changes nothing");
+            }
+            return Ok(groups);
         }
         if self.units.is_empty() {
             return Ok(Group::each_unit(model, stored.as_ref()));
@@ -144,6 +162,18 @@ impl Args {
             _ => Ok(Vec::new()),
         }
     }
+}
+
+/// The run's own assignment of units to factors, whatever data is being swapped.
+fn assignment(model: &Model, inputs: &Inputs, stored: Option<Matches>, console: &Console) -> Result<Matches> {
+    let is_own = |dataset: &Dataset| model.was_trained_on(dataset) && dataset.labels().is_some();
+    // Training data that is at hand may have been labelled anew.
+    if let Some(stored) = stored.filter(|_| !inputs.opened().is_some_and(is_own)) {
+        return Ok(stored);
+    }
+    let given = inputs.dataset()?;
+    let own = (!is_own(given)).then(|| model.dataset(None, &[], &Cache::locate().ok()?, console).ok().filter(is_own));
+    Ok(Matches::find(model, own.flatten().as_ref().unwrap_or(given), console)?)
 }
 
 /// Every line is checked, and its files read, before anything is generated. Files are relative to the table.

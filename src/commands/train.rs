@@ -3,7 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use factorflow_core::{Config, Model, Trained, score::stored_scores, train};
+use factorflow_core::{
+    Config, Model, Trained, describe_memory,
+    score::{stored_scores, unfinished_losses},
+    train,
+};
 use factorflow_data::{Cache, Dataset};
 
 use crate::{
@@ -26,7 +30,7 @@ pub(crate) struct Args {
     flags: ConfigFlags,
     #[command(flatten)]
     device: DeviceFlag,
-    /// Print the resolved config and the parameter counts, and write nothing
+    /// Print the resolved config, the parameter counts and the memory needed, and write nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -34,6 +38,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         let (config, cache) = (self.flags.load(&self.config)?, Cache::locate()?);
+        if let Some(warning) = unfinished_losses(&config, config.steps()) {
+            tracing::warn!("{warning}");
+        }
         if self.dry_run {
             return console.print(dry_run(&config, &cache)?);
         }
@@ -50,13 +57,14 @@ impl Args {
         let (model, request) = (Model::open(&out, &watcher.device, None)?, request_of(&config));
         if !request.scores.is_empty() {
             let sheet = model.figures().join("swap.png");
-            let scores = match stored_scores(&model, &request.scores).filter(|_| sheet.exists()) {
-                Some(scores) => format!("scores: {}", scores.display()),
-                None => {
-                    changed = true;
-                    score_tables(&watcher.score(&model, &request, &cache)?).trim_end().to_owned() + "\n"
-                }
-            };
+            let scores =
+                match stored_scores(&model, &request.scores).filter(|_| sheet.exists() && out.join(PAGE).exists()) {
+                    Some(scores) => format!("scores: {}", scores.display()),
+                    None => {
+                        changed = true;
+                        score_tables(&watcher.score(&model, &request, &cache)?).trim_end().to_owned() + "\n"
+                    }
+                };
             console.print(format!("{scores}\nswaps: {}", sheet.display()))?;
         }
         if changed || !out.join(PAGE).exists() {
@@ -66,10 +74,11 @@ impl Args {
     }
 }
 
-/// The resolved config, with the parameter counts as comments, so that it can be trained as it is.
+/// The resolved config, with the parameter counts and the memory as comments, so that it can be trained as it is.
 fn dry_run(config: &Config, cache: &Cache) -> Result<String> {
-    let counts = config.parameter_counts(&config.data().source, Dataset::peek(config.data(), cache)?)?;
+    let shape = Dataset::peek(config.data(), cache)?;
+    let (counts, memory) = (config.parameter_counts(&config.data().source, shape)?, describe_memory(config, shape)?);
     let total: usize = counts.iter().map(|(_, count)| count).sum();
     let lines: String = counts.iter().map(|(network, count)| format!("#   {network}: {count}\n")).collect();
-    Ok(format!("{}\n# parameters: {total}\n{lines}", config.to_toml()))
+    Ok(format!("{}\n# parameters: {total}\n{lines}# memory: {memory}\n", config.to_toml()))
 }

@@ -11,8 +11,9 @@ use ndarray::Axis;
 use crate::{
     console::Console,
     flags::{GenerateFlags, within},
+    folder::Folder,
     inputs::Inputs,
-    output::{Folder, Form, write_gif, write_png},
+    output::{Form, write_gif, write_png},
     swaps::Group,
     traversals::Traversal,
 };
@@ -57,11 +58,17 @@ impl Args {
         let remembered = || (model.remembered(self.seed as usize), "a row of the training data".to_owned());
         let (start, from) = encode(&self.input, "--input")?.unwrap_or_else(remembered);
         let (end, to) = encode(&self.to, "--to")?.unzip();
-        let mut folder =
-            (form == Form::Folder).then(|| Folder::create(&out, &["unit", "factor", "frame"])).transpose()?;
+        let groups = Group::each_unit(&model, Matches::stored(&model).as_ref());
+        let ends: Vec<f32> = start.iter().chain(end.iter().flatten()).copied().collect();
+        let job = (model.hash(), sampler, self.seed, self.frames, ends, &groups);
+        let open = || Folder::open(&out, &["unit", "factor", "frame"], job);
+        let mut folder = (form == Form::Folder).then(open).transpose()?;
 
         let (traversal, mut rows) = (Traversal { start, end, frames: self.frames, seed: self.seed }, Vec::new());
-        for (unit, group) in Group::each_unit(&model, Matches::stored(&model).as_ref()).into_iter().enumerate() {
+        for (unit, group) in groups.into_iter().enumerate() {
+            if folder.as_mut().is_some_and(|folder| folder.skips(self.frames)) {
+                continue;
+            }
             let frames = traversal.of_unit(&model, unit, &sampler)?;
             match &mut folder {
                 Some(folder) => frames.iter().enumerate().try_for_each(|(frame, shown)| {
@@ -85,7 +92,7 @@ impl Args {
                     &out,
                 )?;
             }
-            Form::Folder => {}
+            Form::Folder => folder.map_or(Ok(()), Folder::finish)?,
         }
         console.print(out.display())
     }

@@ -1,6 +1,7 @@
 //! A run's page. It is made from the run's folder alone, without the data.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -47,10 +48,13 @@ pub(crate) fn report_run(model: &Model) -> Result<PathBuf> {
     };
 
     page.heading("Scores");
-    let scores = stored_scores(model, &[]).and_then(|path| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok());
-    if let Some(scores) = &scores {
+    let read = |path: PathBuf| Some((serde_json::from_slice::<Value>(&fs::read(&path).ok()?).ok()?, path));
+    let scores = stored_scores(model, &[]).and_then(read);
+    if let Some((scores, path)) = &scores {
         add_scores(&mut page, scores);
-        stored(&mut page, "Codes against factors", "heatmap.png");
+        if let Ok(png) = fs::read(path.with_file_name("figures").join("heatmap.png")) {
+            page.png("Codes against factors", &png);
+        }
         stored(&mut page, "Subspaces", "subspaces.png");
     } else {
         page.text("These weights have not been scored. `factorflow evaluate` does that.");
@@ -92,10 +96,22 @@ pub(crate) fn report_run(model: &Model) -> Result<PathBuf> {
 fn add_scores(page: &mut Page, stored: &Value) {
     let entries = |value: &Value| value.as_object().cloned().unwrap_or_default();
     let cell = |value: &Value| value.as_f64().map_or("-".to_owned(), number);
-    let rows: Vec<_> = entries(&stored["scores"]).into_iter().map(|(key, value)| vec![key, cell(&value)]).collect();
-    page.table(&["score".to_owned(), "value".to_owned()], &rows);
-
     let protocol = &stored["protocol"];
+    let row = |(key, value): (String, Value)| {
+        let remarks = [
+            protocol["spread"][&key]["deviation"].as_f64().map(|deviation| format!(" ± {}", number(deviation))),
+            protocol["shuffled"][&key].as_f64().map(|level| format!(" (shuffled: {})", number(level))),
+            protocol["unsound"][&key].as_str().map(|_| " (unsound)".to_owned()),
+        ];
+        vec![key, remarks.into_iter().flatten().fold(cell(&value), |cell, remark| cell + &remark)]
+    };
+    let rows: Vec<_> = entries(&stored["scores"]).into_iter().map(row).collect();
+    page.table(&["score".to_owned(), "value".to_owned()], &rows);
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let earlier = list(&protocol["earlier"]).into_iter().flat_map(|earlier| list(&earlier["protocol"]["warnings"]));
+    let warnings = earlier.chain(list(&protocol["warnings"])).filter_map(|warning| warning.as_str().map(str::to_owned));
+    warnings.collect::<BTreeSet<_>>().iter().for_each(|warning| page.text(&format!("Warning: {warning}.")));
+
     let per_factor = entries(&protocol["per_factor"]);
     if let Some(first) = per_factor.values().next() {
         let header: Vec<_> = ["factor".to_owned()].into_iter().chain(per_factor.keys().cloned()).collect();

@@ -14,7 +14,7 @@ use super::{Plan, Run, file::Evaluate};
 
 const PLAN: &str = "study.json";
 const LOCK: &str = ".lock";
-/// Apart from `scores.json`, which any later `evaluate` replaces.
+/// Apart from `scores.json`, which any later `evaluate` changes.
 const SCORES: &str = "study-scores.json";
 
 /// A run's scores, and what they are the scores of.
@@ -115,6 +115,7 @@ impl StudyFolder {
     pub(crate) fn store_scores(&self, plan: &Plan, run: &Run, report: &Report) -> Result<()> {
         let skipped = report.skipped.iter().filter(|(name, _)| plan.scores.iter().any(|key| key.starts_with(name)));
         let notes = skipped.map(|(name, reason)| format!("{name} is left out: {reason}")).chain(report.notes.clone());
+        let notes = notes.chain(report.warnings.clone());
         let scored = Scored {
             config: run.config.clone(),
             evaluate: plan.evaluate_of(run.row),
@@ -156,6 +157,14 @@ impl Results {
     pub(crate) fn missing(&self) -> Vec<&Run> {
         let runs = self.plan.runs.iter().zip(&self.outcomes);
         runs.filter(|(_, outcome)| !matches!(outcome, Outcome::Scored(_))).map(|(run, _)| run).collect()
+    }
+
+    /// How many runs of a cell have the score marked as unsound.
+    pub(crate) fn unsound(&self, row: usize, dataset: usize, score: &str) -> usize {
+        let runs = self.plan.runs.iter().zip(&self.outcomes);
+        let is_marked =
+            |outcome: &Outcome| matches!(outcome, Outcome::Scored(own) if own.protocol["unsound"][score].is_string());
+        runs.filter(|(run, outcome)| run.row == row && run.dataset == dataset && is_marked(outcome)).count()
     }
 
     /// The seed and value of each run of a cell that has the score.

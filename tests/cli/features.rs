@@ -6,6 +6,7 @@ use factorflow_core::{Device, DeviceName, FeatureModel, FeatureNetwork};
 use factorflow_data::read_features;
 use serde_json::{Map, Value, json};
 
+use crate::evaluate::evaluate;
 use crate::scratch::Scratch;
 
 fn reference(name: &str) -> PathBuf {
@@ -79,10 +80,6 @@ impl Weights {
         let header = serde_json::to_vec(&self.header).unwrap();
         [&(header.len() as u64).to_le_bytes()[..], &header, &self.data].concat()
     }
-}
-
-fn evaluate(scratch: &Scratch, flags: &str) -> Value {
-    serde_json::from_str(&scratch.ok(&format!("evaluate {flags} --json")).out).unwrap()
 }
 
 fn keys(object: &Value) -> Vec<&str> {
@@ -176,6 +173,38 @@ fn files_give_frechet_and_kid_and_never_fid() {
 }
 
 #[test]
+fn saved_statistics_stand_for_their_features() {
+    let scratch = Scratch::new();
+    // The mean is (1, 2), and the covariance diag(2/3, 6).
+    scratch.write_npy("a.npy", &[4, 2], &[0.0, 2.0, 2.0, 2.0, 1.0, -1.0, 1.0, 5.0]);
+    let save = |name: &str, mu: [f32; 2], sigma: [f32; 4]| {
+        let header = r#"{"mu":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},"sigma":{"dtype":"F32","shape":[2,2],"data_offsets":[8,24]}}"#;
+        let values = mu.into_iter().chain(sigma).flat_map(f32::to_le_bytes);
+        let bytes = (header.len() as u64).to_le_bytes().into_iter().chain(header.bytes()).chain(values);
+        scratch.write(name, bytes.collect::<Vec<_>>());
+    };
+    save("same.safetensors", [1.0, 2.0], [2.0 / 3.0, 0.0, 0.0, 6.0]);
+    save("other.safetensors", [4.0, 2.0], [2.0 / 3.0, 0.0, 0.0, 24.0]);
+    // For diagonal covariances it is the squared distance of the means and of the deviations.
+    for (files, expected) in [
+        ("same.safetensors a.npy", 0.0),
+        ("a.npy other.safetensors:sigma", 9.0 + 6.0),
+        ("same.safetensors:mu other.safetensors:mu", 9.0 + 6.0),
+    ] {
+        let result = evaluate(&scratch, &format!("--features {files}"));
+        assert!((result["scores"]["frechet"].as_f64().unwrap() - expected).abs() < 1e-6, "{result}");
+        assert_eq!(keys(&result["protocol"]["skipped"]), ["kid"]);
+    }
+
+    save("wrong.safetensors", [0.0, 0.0], [1.0, 2.0, 2.0, 1.0]);
+    scratch.refuses(1, "evaluate --features a.npy wrong.safetensors", &["error: wrong.safetensors", "covariance"]);
+    scratch.write_npy("sigma.npy", &[3, 3], &[2.0, 1.0, 0.0, 1.0, 2.0, 0.0, 0.0, 0.0, 1.0]);
+    scratch.refuses(1, "evaluate --features sigma.npy sigma.npy", &["sigma.npy", "like a covariance"]);
+    scratch.write("real/a.png", "");
+    scratch.refuses(1, "evaluate --features a.npy real", &["real is a folder", "factorflow features real --out"]);
+}
+
+#[test]
 fn a_run_has_fid_only_from_the_fid_inception() {
     let scratch = Scratch::trained();
     scratch.write("resnet.safetensors", Weights::of("resnet18").bytes());
@@ -193,8 +222,7 @@ fn a_run_has_fid_only_from_the_fid_inception() {
     assert_eq!(inception["scores"]["fid"], inception["scores"]["frechet"]);
     assert_ne!(inception["protocol"]["features"]["sha256"], protocol["sha256"]);
 
-    let single = evaluate(&scratch, "run --metrics kid --model resnet.safetensors --count 1");
-    assert!(single["protocol"]["skipped"]["kid"].as_str().unwrap().contains("two images"));
+    scratch.refuses(1, "evaluate run --metrics kid --model resnet.safetensors --count 1", &["kid", "two images"]);
     scratch.refuses(2, "evaluate run --metrics dci --model resnet.safetensors", &["--metrics"]);
 
     // Neither of these may fetch the default network.
@@ -202,6 +230,6 @@ fn a_run_has_fid_only_from_the_fid_inception() {
     for key in ["frechet", "kid", "fid"] {
         assert!(all["protocol"]["skipped"][key].as_str().unwrap().contains("--model"), "{all}");
     }
-    assert_eq!(keys(&evaluate(&scratch, "run --metrics fid")["protocol"]["skipped"]), ["fid"]);
+    scratch.refuses(1, "evaluate run --metrics fid", &["fid is left out"]);
     assert!(!scratch.path("cache/models").exists());
 }

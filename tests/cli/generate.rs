@@ -74,7 +74,7 @@ fn a_table_of_pairs_streams_to_a_folder() {
 }
 
 #[test]
-fn factors_swap_the_units_that_dci_gives_them() {
+fn factors_are_found_by_name_and_have_no_units_that_only_guess() {
     let scratch = Scratch::trained();
     scratch.ok("swap run --factors all --count 1 --out all");
     let units = |line: &String| line.split(',').nth(4).unwrap().split_whitespace().count();
@@ -83,10 +83,14 @@ fn factors_swap_the_units_that_dci_gives_them() {
         manifest[1..].iter().map(|line| line.rsplit(',').next().unwrap()).collect::<Vec<_>>(),
         ["colour", "x", "y"]
     );
-    assert_eq!(manifest[1..].iter().map(units).sum::<usize>(), 4);
+    // After 30 steps the codes predict no factor better than chance.
+    assert_eq!(manifest[1..].iter().map(units).sum::<usize>(), 0);
     scratch.refuses(1, "swap run --factors size", &["colour, x, y"]);
     scratch.write("shapes/labels.csv", scratch.lines("shapes/labels.csv").join("\n").replace("colour", "hue"));
     scratch.ok("swap run --factors hue");
+    scratch.write("shapes/labels.csv", scratch.text("shapes/labels.csv").replace("hue", "\"hue,rgb\""));
+    scratch.ok("swap run --factors y,hue,rgb --count 1 --out commas");
+    assert!(scratch.lines("commas/manifest.csv")[2].ends_with(",\"hue,rgb\""));
 }
 
 #[test]
@@ -101,7 +105,15 @@ fn codes_are_in_row_order_and_each_representation_has_its_shape() {
     assert_eq!(["pca", "scalars", "sum"].map(|name| codes(&format!("--representation {name}")).dim().1), [4, 4, 8]);
     assert_ne!(codes("--weights raw"), all);
     scratch.write("one/a.png", scratch.read("shapes/29.png"));
-    assert_eq!(codes("--data one").slice(ndarray::s![0, .., ..]), all.slice(ndarray::s![29, .., ..]));
+    for (flags, name) in [
+        ("--data one", "a.png"),
+        ("--data one/a.png", "one/a.png"),
+        ("--input one/a.png", "one/a.png"),
+        ("--input 29", "29.png"),
+    ] {
+        assert_eq!(codes(flags), all.slice(ndarray::s![29..30, .., ..]), "{flags}");
+        assert_eq!(scratch.lines("codes.files.csv"), ["row,file".to_owned(), format!("0,{name}")]);
+    }
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn wait_for(scratch: &Scratch, child: &mut Child, ready: impl Fn(&str) -> bool) 
 
 #[test]
 fn kills_at_any_moment_end_in_the_same_bytes() {
-    let settings = "--set train.save_every=3 --set train.log_every=1";
+    let settings = "--set train.save_every=3 --set train.log_every=1 --set evaluate.metrics=dci";
     let unbroken = Scratch::with_shapes();
     unbroken.ok(&train("run", settings));
 
@@ -40,6 +40,71 @@ fn kills_at_any_moment_end_in_the_same_bytes() {
     assert!(kills >= 6, "only {kills} kills came in time");
     assert!(scratch.learned("run") == unbroken.learned("run"));
     assert_eq!(scratch.list("run/checkpoints"), unbroken.list("run/checkpoints"));
+    assert!(results(&scratch) == results(&unbroken), "{:?}", scratch.list("run/figures"));
+}
+
+/// The names in the run's folder, and its figures and units.
+fn results(scratch: &Scratch) -> (Vec<String>, Vec<Vec<u8>>) {
+    let figures = || scratch.list("run/figures").into_iter().map(|name| format!("figures/{name}"));
+    let files = figures().chain(["units.json".to_owned()]).map(|name| scratch.read(&format!("run/{name}")));
+    (scratch.list("run").into_iter().chain(figures()).collect(), files.collect())
+}
+
+#[test]
+fn a_sheet_that_a_kill_cut_short_is_drawn_on_resuming() {
+    let (scratch, command) = (Scratch::with_shapes(), train("run", "--set evaluate.metrics=dci"));
+    scratch.ok(&command);
+    let unbroken = results(&scratch);
+    for step in [30, 20] {
+        // What a kill leaves while the sheet of this step is being written.
+        let later =
+            ["swap-00000030.png", "swap.png", "swap-factors.png", "heatmap.png"].map(|name| format!("figures/{name}"));
+        for name in later.iter().map(String::as_str).chain(["scores.json", "units.json", "report.html"]) {
+            std::fs::remove_file(scratch.path(&format!("run/{name}"))).unwrap();
+        }
+        if step == 20 {
+            scratch.remove("run/checkpoints/step-00000030");
+            std::fs::remove_file(scratch.path("run/figures/swap-00000020.png")).unwrap();
+        }
+        scratch.write(&format!("run/figures/.partial-1-swap-{step:08}.png"), "");
+        scratch.ok(&command);
+        assert!(results(&scratch) == unbroken, "{:?}", scratch.list("run/figures"));
+    }
+}
+
+/// Runs the binary with a limit on the size of files, which fails a write part-way as a full disk does. Gives its log.
+fn fails_past(scratch: &Scratch, blocks: usize, arguments: &str) -> String {
+    let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {arguments}");
+    let output = scratch.program("sh", "-c").args([&script, env!("CARGO_BIN_EXE_factorflow")]).output().unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{log}");
+    log
+}
+
+#[test]
+fn a_folder_of_outputs_goes_on_after_a_failed_write() {
+    let scratch = Scratch::trained();
+    // Each picture is within the limit, and the manifest is not.
+    for command in [
+        "sample run --count 300 --solver-steps 1",
+        "swap run --count 50 --solver-steps 1",
+        "traverse run --frames 64 --solver-steps 1",
+    ] {
+        scratch.ok(&format!("{command} --out whole"));
+        assert!(fails_past(&scratch, 3, &format!("{command} --out cut")).contains("goes on where it stopped"));
+        scratch.refuses(1, &format!("{command} --out cut --seed 1"), &["another command", "left alone"]);
+        let written = || scratch.path("cut/000000.png").metadata().unwrap().modified().unwrap();
+        let before = written();
+        scratch.ok(&format!("{command} --out cut"));
+        assert_eq!((scratch.list("cut"), written()), (scratch.list("whole"), before));
+        for name in scratch.list("whole") {
+            assert!(
+                scratch.read(&format!("cut/{name}")) == scratch.read(&format!("whole/{name}")),
+                "{command}: {name}"
+            );
+        }
+        ["cut", "whole"].into_iter().for_each(|folder| scratch.remove(folder));
+    }
 }
 
 #[test]
@@ -64,11 +129,8 @@ fn signals_save_and_exit_75_and_a_second_process_is_refused() {
 #[test]
 fn a_write_that_fails_leaves_the_run_resumable() {
     let scratch = Scratch::trained();
-    // A limit on the size of files fails a write part-way, as a full disk does.
-    let script = format!("trap '' XFSZ; ulimit -f 32; exec \"$0\" {}", train("run", "--set train.steps=40"));
-    let output = scratch.program("sh", "-c").args([&script, env!("CARGO_BIN_EXE_factorflow")]).output().unwrap();
-    let log = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.code() == Some(1) && log.contains("free some space"), "{log}");
+    let log = fails_past(&scratch, 32, &train("run", "--set train.steps=40"));
+    assert!(log.contains("free some space"), "{log}");
     assert_eq!(scratch.list("run/checkpoints"), ["step-00000020", "step-00000030"]);
 
     scratch.ok(&train("run", "--set train.steps=40"));

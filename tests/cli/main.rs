@@ -10,8 +10,10 @@ mod generate;
 mod gpu;
 #[cfg(unix)]
 mod interrupt;
+mod kept;
 mod meshes;
 mod methods;
+mod not_finite;
 mod scratch;
 mod slurm;
 mod stored;

@@ -35,6 +35,39 @@ fn a_dry_run_prints_a_config_and_writes_nothing() {
 }
 
 #[test]
+fn what_cannot_fit_in_memory_is_refused_with_a_remedy() {
+    let scratch = Scratch::new();
+    let huge = "train quickstart --device cpu --set data.size=1024 --set train.batch=16384";
+    scratch.refuses(1, huge, &["GiB of memory", "Lower train.batch"]);
+    assert!(scratch.ok(&format!("{huge} --dry-run")).out.contains("would be refused here"));
+    assert!(scratch.list("").is_empty());
+
+    // The measured peaks are 4.0 GiB, and 1.8 GiB in micro-batches of 16.
+    let estimate = |flags: &str| {
+        let mut command = scratch.command(&format!("train flow-cars3d --dry-run --set train.batch=128 {flags}"));
+        let out = String::from_utf8(command.env("FACTORFLOW_MEMORY", "3").output().unwrap().stdout).unwrap();
+        let line = out.split_once("# memory: about ").unwrap().1;
+        (line.split_once(" GiB").unwrap().0.parse::<f64>().unwrap(), line.contains("Set train.micro_batch="))
+    };
+    for (flags, measured, refused) in [("", 4.0, true), ("--set train.micro_batch=16", 1.8, false)] {
+        let (gib, is_refused) = estimate(flags);
+        assert!((0.7..1.4).contains(&(gib / measured)) && is_refused == refused, "{flags}: {gib}");
+    }
+}
+
+#[test]
+fn a_stage_in_which_no_step_was_kept_takes_a_changed_config() {
+    let scratch = Scratch::with_shapes();
+    scratch.refuses(1, &train("run", "--set autoencoder.learning_rate=1e30"), &["finite"]);
+    scratch.refuses(1, &train("run", "--set train.learning_rate=1e30 --set model.units=3"), &["finite"]);
+    scratch.refuses(1, &train("run", "--set autoencoder.steps=21"), &["autoencoder.steps is 20 there"]);
+    scratch.ok(&train("run", ""));
+    scratch.remove("cache");
+    scratch.ok(&train("fresh", ""));
+    assert!(scratch.learned("run") == scratch.learned("fresh"));
+}
+
+#[test]
 fn the_stored_config_gives_the_same_run_on_any_number_of_threads() {
     let scratch = Scratch::trained();
     scratch.remove("cache");

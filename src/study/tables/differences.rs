@@ -22,12 +22,13 @@ pub(super) fn differences(results: &Results) -> Typeset {
             Some([low, high]) => (format!("{} to {}", signed(low), signed(high)), "not distinguishable"),
             None => ("-".to_owned(), "too few seeds"),
         };
+        let is_sound = [a, b].iter().all(|&row| results.unsound(row, dataset, score) == 0);
         vec![
             format!("{} minus {}", plan.rows[a].label(), plan.rows[b].label()),
             format!("{} {score}", plan.datasets[dataset]),
             format!("{} (n={})", mean(&paired).map_or("-".to_owned(), signed), paired.len()),
             range,
-            verdict.to_owned(),
+            if is_sound { verdict.to_owned() } else { format!("{verdict} (unsound)") },
         ]
     };
     Typeset {

@@ -37,15 +37,12 @@ pub(super) fn csv(results: &Results) -> Result<String> {
                         Statistic::Mean => [mean(&values), deviation(&values)],
                         Statistic::Median => [median(&values), None],
                     };
+                    let notes = match results.unsound(row, dataset, score) {
+                        0 => notes.clone(),
+                        unsound => format!("{unsound} unsound. {notes}"),
+                    };
                     let row = &plan.rows[row];
-                    (
-                        row.name.as_str(),
-                        row.pairs,
-                        numbers,
-                        values.len().to_string(),
-                        "measured".to_owned(),
-                        notes.as_str(),
-                    )
+                    (row.name.as_str(), row.pairs, numbers, values.len().to_string(), "measured".to_owned(), notes)
                 }
                 Line::Published(source, name) => {
                     let own = &plan.published[source];
@@ -53,12 +50,19 @@ pub(super) fn csv(results: &Results) -> Result<String> {
                         continue;
                     };
                     let numbers = [Some(figure.value), figure.deviation];
-                    (name, has_pairs(own, name), numbers, String::new(), format!("published: {}", own.source), "")
+                    (
+                        name,
+                        has_pairs(own, name),
+                        numbers,
+                        String::new(),
+                        format!("published: {}", own.source),
+                        String::new(),
+                    )
                 }
             };
             let [value, deviation] = numbers.map(shown);
             let cells =
-                [name, &pairs.to_string(), &plan.datasets[dataset], score, &value, &deviation, &count, &source, notes];
+                [name, &pairs.to_string(), &plan.datasets[dataset], score, &value, &deviation, &count, &source, &notes];
             writer.write_record(cells.map(as_text))?;
         }
     }

@@ -85,7 +85,10 @@ pub(crate) fn typeset(results: &Results) -> Vec<Typeset> {
             (Statistic::Mean, Some(mean), Some(deviation)) => format!("{} ± {}", number(mean), like(mean, deviation)),
             _ => median(&values).map_or("-".to_owned(), number),
         };
-        format!("{cell} (n={})", values.len())
+        match results.unsound(row, dataset, score) {
+            0 => format!("{cell} (n={})", values.len()),
+            unsound => format!("{cell} (n={}, {unsound} unsound)", values.len()),
+        }
     };
     let row = |line: Line| -> Vec<String> {
         match line {

@@ -119,9 +119,7 @@ fn a_file_system_without_locks_costs_one_warning() {
             format!("#include <errno.h>\nint flock(int file, int how) {{ errno = {errno}; return -1; }}"),
         );
         assert!(scratch.program("cc", "-shared -fPIC -o flock.so flock.c").status().unwrap().success());
-        let arguments = "train beta-vae-rooms-small --device cpu --out run --set data.source=shapes --set data.size=8 \
-                         --set train.steps=2";
-        let output = scratch.command(arguments).env("LD_PRELOAD", scratch.path("flock.so")).output().unwrap();
+        let output = scratch.command(&train("run", "")).env("LD_PRELOAD", scratch.path("flock.so")).output().unwrap();
         let log = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success() && log.matches("has no locks").count() == 1, "{log}");
         assert_eq!(scratch.json("run/run.json")["state"], "done");

@@ -201,7 +201,7 @@ fn a_loss_that_is_not_finite_stops_the_run_before_it_is_saved() {
     let scratch = Scratch::with_shapes();
     let diverging =
         "--set train.learning_rate=30000 --set train.warmup=100 --set train.steps=100 --set train.save_every=1";
-    scratch.refuses(1, &train("run", diverging), &["finite", "lower learning rate"]);
+    scratch.refuses(1, &train("run", diverging), &["finite", "lower learning rate", "the loss term `flow` is"]);
     assert_eq!(scratch.json("run/run.json")["state"], "failed");
     let weights = &scratch.learned("run").0[0];
     let start = 8 + u64::from_le_bytes(weights[..8].try_into().unwrap()) as usize;

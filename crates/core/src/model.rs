@@ -236,7 +236,7 @@ impl Model {
             if let Some((first_stage, weights)) = self.architecture.first_stage.as_ref().zip(self.first_stage.as_ref())
             {
                 // A codebook would turn any latent into a picture. Its distances are squares, so those must be finite.
-                finite(download(outputs.clone().square()))?;
+                finite(read_back(outputs.clone().square())?)?;
                 outputs = first_stage.decode(weights, outputs);
             }
             items.append(self.medium.items(&finite(read_back(outputs)?)?));

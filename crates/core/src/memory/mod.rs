@@ -91,7 +91,6 @@ pub(crate) fn require(config: &Config, run: Option<&Run>, device: &Device, cache
     // Whatever there is to say of the data is said when it is opened.
     let shape = with_default(NoSubscriber::new(), || Dataset::peek(config.data(), cache));
     let shape = shape.ok().filter(|&shape| config.accepts(shape).is_ok());
-    let checked =
-        shape.map(|shape| check(config, shape, *device.inner() == burn::tensor::Device::flex())).transpose()?;
+    let checked = shape.map(|shape| check(config, shape, !device.is_gpu())).transpose()?;
     checked.and_then(|(_, refusal)| refusal).map_or(Ok(()), Err)
 }

@@ -29,7 +29,10 @@ impl Job<'_> {
             }
             let _turn = self.turn_to_make(&path)?;
             if !exists() {
-                files::sweep(&folder);
+                // Without locks, an unfinished file may be that of another run.
+                if !factorflow_data::lacks_locks() {
+                    files::sweep(&folder);
+                }
                 self.write_latents(first_stage, &path)?;
             }
         }

@@ -230,7 +230,7 @@ impl Job<'_> {
         fs::create_dir_all(&folder).during("create", &folder)?;
         let file = files::lock_file(&lock)?;
         loop {
-            match file.try_lock() {
+            match factorflow_data::try_lock(&file, &lock) {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::Error(cause)) => return Err(cause).during("lock", &lock),
                 Err(TryLockError::WouldBlock) if self.observer.should_stop() => return Err(Error::Stopped),

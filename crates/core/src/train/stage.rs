@@ -61,9 +61,7 @@ impl Stage<'_> {
                 // Only now is anything read back from the device.
                 let record = self.record(state, terms, clock)?;
                 if !record.loss.is_finite() || (saves && !state.is_finite()?) {
-                    for (name, value) in record.terms.iter().filter(|(_, value)| !value.is_finite()) {
-                        tracing::warn!("the loss term `{name}` is {value} in step {}", state.step);
-                    }
+                    blame(&record);
                     return Err(Error::Diverged { stage: self.name, step: state.step });
                 }
                 if logs {
@@ -95,5 +93,13 @@ impl Stage<'_> {
         state.seconds += clock.elapsed().as_secs_f64();
         let learning_rate = self.settings.rate(state.step) as f32;
         Ok(Record { stage: self.name, step: state.step, seconds: state.seconds, learning_rate, loss, terms })
+    }
+}
+
+/// Names the terms that are not finite. If only the weights are not, it names the largest.
+fn blame(record: &Record) {
+    let largest = record.terms.iter().map(|(_, value)| value.abs()).max_by(f32::total_cmp);
+    for (name, value) in record.terms.iter().filter(|(_, value)| !value.is_finite() || Some(value.abs()) == largest) {
+        tracing::warn!("the loss term `{name}` is {value:e} in step {}", record.step);
     }
 }

@@ -115,10 +115,10 @@ train() {
 }
 
 score() {
-    task scores "$factorflow" evaluate "$run" --device "$device" --metrics factor_vae,dci,mig
+    task scores "$factorflow" evaluate "$run" --device "$device" --metrics factor_vae,dci,dci_stable,mig
     task swap-units "$factorflow" swap "$run" --device "$device" --out "$kept/swap-units.png"
     task swap-factors "$factorflow" swap "$run" --device "$device" --factors all --out "$kept/swap-factors.png"
-    task swap-score "$factorflow" evaluate "$run" --device "$device" --metrics factor_vae,dci,mig,swap
+    task swap-score "$factorflow" evaluate "$run" --device "$device" --metrics swap
     [[ ! -e $run/scores.json ]] || cp "$run/scores.json" "$kept/"
     cat "$kept/scores.txt"
 }

@@ -20,6 +20,7 @@
 #   PAPER    flow-cars3d
 #   SMALL    quickstart
 #   BATCH    128, for `speed`
+#   METRICS  factor_vae,dci,dci_stable,mig, for `score`
 #   ROWS     the rows of `speed` (default: paper quickstart first-stage sample encode)
 #   SPEED    more flags for benches.speed (default: leave out torch.compile, which needs a call for each row)
 # shellcheck disable=SC2317 # The parts are called by name.
@@ -115,7 +116,7 @@ train() {
 }
 
 score() {
-    task scores "$factorflow" evaluate "$run" --device "$device" --metrics factor_vae,dci,dci_stable,mig
+    task scores "$factorflow" evaluate "$run" --device "$device" --metrics "${METRICS:-factor_vae,dci,dci_stable,mig}"
     task swap-units "$factorflow" swap "$run" --device "$device" --out "$kept/swap-units.png"
     task swap-factors "$factorflow" swap "$run" --device "$device" --factors all --out "$kept/swap-factors.png"
     task swap-score "$factorflow" evaluate "$run" --device "$device" --metrics swap

@@ -55,7 +55,8 @@ fn slurm_runs_a_study_through_a_warning_a_preemption_and_a_failure() {
         wait_until("the job is requeued", || state().trim() == "PENDING");
         assert_eq!(scratch.json(&format!("{run}/run.json"))["state"], "stopped");
         assert!(!scratch.path(&format!("{OUT}/table.md")).exists());
-        // Slurm would hold it for two minutes.
+        // Slurm would hold it for two minutes, since a node refuses a job in the second in which it ended.
+        std::thread::sleep(std::time::Duration::from_secs(3));
         output(Command::new("scontrol").args(["update", &format!("JobId={task}"), "StartTime=now"]));
     }
     wait_until("the table is written", || scratch.path(&format!("{OUT}/report.html")).exists());

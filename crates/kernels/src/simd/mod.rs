@@ -4,6 +4,8 @@
 //! be `#[inline(always)]` too: code that is not inlined is compiled without the vector instructions.
 
 pub(crate) mod math;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod neon;
 pub(crate) mod portable;
 pub(crate) mod subnormal;
 #[cfg(target_arch = "x86_64")]
@@ -111,6 +113,8 @@ pub(crate) enum Isa {
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     Portable,
 }
 
@@ -122,6 +126,10 @@ pub(crate) static ISA: LazyLock<Isa> = LazyLock::new(|| {
         if limit != "portable" && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
             return if limit != "avx2" && is_x86_feature_detected!("avx512f") { Isa::Avx512 } else { Isa::Avx2 };
         }
+    }
+    #[cfg(target_arch = "aarch64")]
+    if !std::env::var("FACTORFLOW_SIMD").is_ok_and(|limit| limit.eq_ignore_ascii_case("portable")) {
+        return Isa::Neon;
     }
     Isa::Portable
 });
@@ -139,6 +147,8 @@ macro_rules! dispatch {
             Isa::Avx2 => {
                 x86::with_avx2(#[inline(always)] || $kernel::<x86::Avx2 $($(, $constant)+)?>($($argument),*))
             }
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => $kernel::<neon::Neon $($(, $constant)+)?>($($argument),*),
             Isa::Portable => $kernel::<portable::Portable $($(, $constant)+)?>($($argument),*),
         }
     }};

@@ -1,4 +1,4 @@
-//! A vector in plain Rust, which the compiler maps to NEON or SSE.
+//! A vector in plain Rust, for processors that have none of the others.
 
 use std::ops::{Add, Div, Mul, Sub};
 

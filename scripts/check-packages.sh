@@ -10,7 +10,7 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-cargo package --workspace --locked --no-verify --allow-dirty --quiet --target-dir "$scratch"
+cargo package --workspace --exclude factorflow-python --locked --no-verify --allow-dirty --quiet --target-dir "$scratch"
 patches=()
 for package in "$scratch"/package/factorflow-*.crate; do
     name=$(basename "${package%-*}")

@@ -12,6 +12,8 @@ use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+use crate::{STOPPED, hints::explain, screen::Screen};
+
 /// The time between plain lines of progress.
 const INTERVAL: Duration = Duration::from_secs(10);
 
@@ -70,26 +72,6 @@ impl Console {
         self.task.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
-    /// Shows text beside the current task's progress.
-    pub(crate) fn annotate(&self, text: String) {
-        self.task().iter().for_each(|task| task.bar.set_message(text.clone()));
-    }
-
-    pub(crate) fn advance(&self, done: u64) {
-        let mut task = self.task();
-        let Some(Task { name, bar, last_line }) = &mut *task else { return };
-        bar.set_position(done);
-        if !io::stderr().is_terminal() && last_line.elapsed() >= INTERVAL {
-            *last_line = Instant::now();
-            match bar.length() {
-                Some(total) => {
-                    tracing::info!("{name} {done}/{total}, {} left {}", HumanDuration(bar.eta()), bar.message())
-                }
-                None => tracing::info!("{name} {done}"),
-            }
-        }
-    }
-
     pub(crate) fn clear(&self) {
         if let Some(task) = self.task().take() {
             task.bar.finish_and_clear();
@@ -123,5 +105,32 @@ impl Progress for Console {
             *self.task() = Some(Task { name: name.to_owned(), bar, last_line: Instant::now() });
         }
         self.advance(done);
+    }
+}
+
+impl Screen for Console {
+    fn annotate(&self, text: String) {
+        self.task().iter().for_each(|task| task.bar.set_message(text.clone()));
+    }
+
+    fn advance(&self, done: u64) {
+        let mut task = self.task();
+        let Some(Task { name, bar, last_line }) = &mut *task else { return };
+        bar.set_position(done);
+        if !io::stderr().is_terminal() && last_line.elapsed() >= INTERVAL {
+            *last_line = Instant::now();
+            match bar.length() {
+                Some(total) => {
+                    tracing::info!("{name} {done}/{total}, {} left {}", HumanDuration(bar.eta()), bar.message())
+                }
+                None => tracing::info!("{name} {done}"),
+            }
+        }
+    }
+
+    fn abandon(&self) -> ! {
+        self.clear();
+        tracing::info!("{}", explain(&factorflow_core::Error::Stopped.into()));
+        std::process::exit(STOPPED.into())
     }
 }

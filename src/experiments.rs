@@ -7,6 +7,7 @@ use factorflow_core::{
     Config, FeatureModel, Preset, require_resumable,
     score::{Report, Request, Score},
 };
+use factorflow_data::DataTable;
 use factorflow_study::{Cause, Evaluate, Experiments, Resolved, RunScores};
 
 use crate::flags::COUNTS;
@@ -20,6 +21,16 @@ impl Experiments for Core {
 
     fn load(&self, file_or_preset: &str, overrides: &[(String, String)]) -> Result<Resolved, Cause> {
         Ok(resolved(&Config::load(file_or_preset, overrides)?))
+    }
+
+    fn load_data(&self, overrides: &[(String, String)]) -> Result<Resolved, Cause> {
+        let data = Config::load_data_table(&DataTable::default(), overrides)?;
+        let mut resolved = Resolved::default();
+        resolved.method = "codes".to_owned();
+        resolved.keys =
+            serde_json::json!(data).as_object().into_iter().flatten().map(|(key, _)| format!("data.{key}")).collect();
+        resolved.toml = toml::to_string(&data)?;
+        Ok(resolved)
     }
 
     fn read(&self, name: &str, toml: &str) -> Result<Resolved, Cause> {
@@ -47,6 +58,7 @@ fn resolved(config: &Config) -> Resolved {
     let mut resolved = Resolved::default();
     resolved.method = config.method();
     resolved.uses_pairs = config.uses_pairs();
+    resolved.uses_labels = config.uses_labels();
     resolved.keys = config.keys();
     resolved.toml = config.to_toml();
     resolved.first_stage_key = config.first_stage_key();
@@ -57,6 +69,8 @@ fn resolved(config: &Config) -> Resolved {
 pub(crate) fn apply(evaluate: &Evaluate, request: &mut Request) -> Result<()> {
     ensure!(evaluate.count.is_none_or(|count| COUNTS.contains(&count)), "`evaluate.count` must be in {COUNTS:?}");
     let representation = evaluate.representation.as_deref().map(str::parse).transpose();
+    let on = evaluate.on.as_deref().map(str::parse).transpose();
+    request.on = on.map_err(|rule: String| anyhow!("`evaluate.on`: {rule}"))?.unwrap_or_default();
     request.count = evaluate.count;
     request.representation = representation.map_err(|rule: String| anyhow!(rule))?;
     request.feature_model = evaluate.model.as_deref().map(str::parse).transpose()?;

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use factorflow_core::{Model, Sampler, Solver, Spread, random_pair, score::Report};
 use factorflow_data::Dataset;
-use factorflow_report::{Picture, Sheet, heat_map, scatter, text_table};
+use factorflow_report::{Picture, Sheet, draw_heat_map, scatter, text_table};
 use ndarray::Axis;
 
 use crate::{
-    output::write_png,
+    figure_flags::{FigureFlags, Titles},
+    output::write_figure,
     swaps::{Group, Swapper, sheet},
 };
 
@@ -58,14 +59,17 @@ pub(crate) fn swap_sheet(model: &Model, dataset: &Dataset, groups: &[Group], pai
     let rows: Vec<usize> =
         (0..pairs).flat_map(|index| <[usize; 2]>::from(random_pair(0, index, dataset.len()))).collect();
     let items = model.try_rows(dataset, &rows)?;
-    let swapped = Swapper { model, sampler, seed: 0, reconstructs: false }.swap(&items, &vec![groups; pairs], 0)?;
+    let swapped = Swapper::new(model, sampler, 0).swap(&items, &vec![groups; pairs], 0)?;
     Ok(sheet(model, &swapped, groups).render())
 }
 
 /// Draws codes against factors, if a score made such a matrix.
-pub(crate) fn write_heat_map(report: &Report, path: &Path) -> Result<()> {
+pub(crate) fn write_heat_map(report: &Report, flags: &FigureFlags, path: &Path) -> Result<()> {
     let Some(matrix) = &report.matrix else { return Ok(()) };
-    write_png(&heat_map(matrix.title, matrix.values.view(), &matrix.codes, &matrix.factors), path)
+    let mut titles =
+        Titles { title: matrix.title.to_owned(), rows: matrix.codes.clone(), columns: matrix.factors.clone() };
+    let values = matrix.values.select(Axis(0), &flags.apply(&mut titles, matrix.factors.len())?);
+    write_figure(&draw_heat_map(&titles.title, values.view(), &titles.rows, &titles.columns), path)
 }
 
 pub(crate) fn number(value: f64) -> String {

@@ -1,16 +1,21 @@
 //! The flags that several commands share.
 
-use std::{fmt::Debug, ops::RangeInclusive, path::Path, str::FromStr};
+use std::{
+    fmt::Debug,
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use factorflow_core::{Config, Device, DeviceName, Model, Sampler, Solver, WeightSet};
-use factorflow_data::{Cache, Dataset};
+use factorflow_core::{Config, Device, DeviceName, Model, Sampler, Solver, WeightSet, best_checkpoint};
+use factorflow_data::{Cache, Dataset, Progress};
 
-use crate::{Usage, console::Console};
+use crate::Usage;
 
 /// The most images that one command is asked for.
-pub(crate) const COUNTS: RangeInclusive<usize> = 1..=10_000_000;
+pub const COUNTS: RangeInclusive<usize> = 1..=10_000_000;
 
 /// A parser for a number in a range.
 pub(crate) fn within<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone
@@ -54,6 +59,11 @@ pub(crate) fn key_and_value(text: &str) -> Result<(String, String), &'static str
 }
 
 impl ConfigFlags {
+    /// Sets a key to text that is not to be read as TOML.
+    pub(crate) fn set_text(&mut self, key: &str, text: &str) {
+        self.overrides.push((key.to_owned(), serde_json::Value::from(text).to_string()));
+    }
+
     pub(crate) fn load(&self, file_or_preset: &str) -> Result<Config> {
         let seed = self.seed.map(|seed| ("seed".to_owned(), seed.to_string()));
         Ok(Config::load(file_or_preset, &self.overrides.iter().cloned().chain(seed).collect::<Vec<_>>())?)
@@ -71,8 +81,8 @@ pub(crate) struct DataFlags {
 }
 
 impl DataFlags {
-    pub(crate) fn open(&self, model: &Model, console: &Console) -> Result<Dataset> {
-        Ok(model.dataset(self.data.as_deref(), &self.overrides, &Cache::locate()?, console)?)
+    pub(crate) fn open(&self, model: &Model, progress: &dyn Progress) -> Result<Dataset> {
+        Ok(model.dataset(self.data.as_deref(), &self.overrides, &Cache::locate()?, progress)?)
     }
 
     /// Whether the run's own settings for the data are changed.
@@ -94,8 +104,32 @@ enum WeightsName {
     Raw,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum CheckpointName {
+    /// The newest
+    Last,
+    /// That with the lowest held-out loss
+    Best,
+}
+
+#[derive(Args)]
+pub(crate) struct CheckpointFlag {
+    /// Which of a run's checkpoints to use
+    #[arg(long, default_value = "last", ignore_case = true)]
+    checkpoint: CheckpointName,
+}
+
+impl CheckpointFlag {
+    /// What to open.
+    pub(crate) fn of(&self, run: &Path) -> Result<PathBuf> {
+        Ok(if self.checkpoint == CheckpointName::Best { best_checkpoint(run)? } else { run.to_owned() })
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct ModelFlags {
+    #[command(flatten)]
+    checkpoint: CheckpointFlag,
     /// Which of the checkpoint's weights to use [default: ema, where there is one]
     #[arg(long, ignore_case = true)]
     weights: Option<WeightsName>,
@@ -115,7 +149,7 @@ impl ModelFlags {
             WeightsName::Raw => WeightSet::Raw,
         });
         let device = self.device.open()?;
-        Ok(move |run: &Path| Ok(Model::open(run, &device, set)?))
+        Ok(move |run: &Path| Ok(Model::open(&self.checkpoint.of(run)?, &device, set)?))
     }
 }
 
@@ -129,7 +163,7 @@ enum SolverName {
 }
 
 #[derive(Args)]
-struct SolverFlags {
+pub(crate) struct SolverFlags {
     /// How to integrate [default: the run's sample.solver]
     #[arg(long, ignore_case = true)]
     solver: Option<SolverName>,
@@ -143,7 +177,7 @@ struct SolverFlags {
 
 impl SolverFlags {
     /// The run's sampler, changed by the flags. Steps or a tolerance alone choose a solver that uses them.
-    fn sampler(&self, model: &Model) -> Result<Sampler> {
+    pub(crate) fn sampler(&self, model: &Model) -> Result<Sampler> {
         let mut sampler = model.config().sampler();
         sampler.solver = match self.solver {
             Some(SolverName::Dopri5) => Solver::Dopri5,

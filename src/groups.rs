@@ -3,7 +3,7 @@
 use anyhow::Result;
 use factorflow_core::{Effect, Groups, Model, score::Matches};
 use factorflow_data::Progress;
-use factorflow_report::{Picture, shade};
+use factorflow_report::{Sheet, shade};
 use serde_json::{Value, json};
 
 use crate::{
@@ -46,10 +46,10 @@ impl<'a> Measured<'a> {
     }
 
     /// Swaps between items that the checkpoint remembers, and for images, where each group changes them.
-    pub(crate) fn sheet(&self) -> Result<Picture> {
+    pub(crate) fn sheet(&self) -> Result<Sheet> {
         let model = self.model;
         let groups: Vec<Group> = self.groups.iter().map(|(group, _)| group.clone()).collect();
-        let swapper = Swapper { model, sampler: quick_sampler(model), seed: 0, reconstructs: false };
+        let swapper = Swapper::new(model, quick_sampler(model), 0);
         let mut sheet = sheet(model, &swapper.swap_remembered(&groups, DRAWN_PAIRS)?, &groups);
         sheet.title = format!(
             "Groups at step {}\nEach row is the source, with one group taken from the target. All are generated.",
@@ -60,6 +60,6 @@ impl<'a> Measured<'a> {
             pictures.push(shade(map.view(), map.fold(f32::MIN_POSITIVE, |top, &change| top.max(change))));
             sheet.columns = [vec![String::new(); DRAWN_PAIRS], vec!["where it acts".to_owned()]].concat();
         }
-        Ok(sheet.render())
+        Ok(sheet)
     }
 }

@@ -3,14 +3,19 @@
 mod commands;
 mod console;
 mod experiments;
+mod figure_flags;
 mod figures;
 mod flags;
 mod folder;
 mod groups;
 mod hints;
+#[doc(hidden)]
+pub mod host;
 mod inputs;
 mod output;
 mod page;
+mod scoring;
+mod screen;
 mod shown;
 mod swaps;
 mod training;
@@ -49,18 +54,26 @@ pub fn main_with(registry: method::Registry) -> ExitCode {
 
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+    ExitCode::from(run(Cli::parse()))
+}
+
+/// Gives the exit code.
+fn run(Cli { command }: Cli) -> u8 {
     let console = Console::start();
     let result = command.run(&console);
     console.clear();
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    let (label, code) = match error.downcast_ref() {
-        Some(factorflow_core::Error::Stopped) => ("", STOPPED),
-        Some(factorflow_core::Error::Config { .. }) => ("error: ", 2),
-        _ if error.is::<Usage>() => ("error: ", 2),
-        _ => ("error: ", 1),
-    };
+    let Err(error) = result else { return 0 };
+    let code = exit_code(&error);
     // If stderr is gone there is nobody to tell.
-    let _ = writeln!(std::io::stderr(), "{label}{}", hints::explain(&error));
-    ExitCode::from(code)
+    let _ = writeln!(std::io::stderr(), "{}{}", if code == STOPPED { "" } else { "error: " }, hints::explain(&error));
+    code
+}
+
+fn exit_code(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref() {
+        Some(factorflow_core::Error::Stopped) => STOPPED,
+        Some(factorflow_core::Error::Config { .. }) => 2,
+        _ if error.is::<Usage>() => 2,
+        _ => 1,
+    }
 }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use factorflow_core::{Partial, write_atomically};
 use factorflow_data::NpyWriter;
-use factorflow_report::{Picture, animation};
+use factorflow_report::{Drawing, Picture, Sheet, animation};
 use ndarray::ArrayViewD;
 
 use crate::{Usage, folder::Folder};
@@ -35,6 +35,15 @@ pub(crate) fn require_ending(path: &Path, extension: &str) -> Result<()> {
     Ok(())
 }
 
+fn is_figure(path: &Path) -> bool {
+    ["png", "svg", "pdf"].iter().any(|ending| ends_in(path, ending))
+}
+
+pub(crate) fn require_figure(path: &Path) -> Result<()> {
+    ensure!(is_figure(path), Usage(format!("{} must end in .png, .svg or .pdf", path.display())));
+    Ok(())
+}
+
 /// Refuses an `out` that would replace `input`, or add pictures to it if it is a folder of images.
 pub(crate) fn spare(input: &Path, out: &Path) -> Result<()> {
     let (Ok(real), Ok(absolute)) = (input.canonicalize(), std::path::absolute(out)) else { return Ok(()) };
@@ -44,7 +53,10 @@ pub(crate) fn spare(input: &Path, out: &Path) -> Result<()> {
     // The files of a run are not taken for data.
     let in_a_run =
         existing.ancestors().take_while(|&folder| folder != real).any(|folder| folder.join("run.json").exists());
-    let joins = real.is_dir() && existing.starts_with(&real) && !in_a_run && !ends_in(out, "npy");
+    let joins = real.is_dir()
+        && existing.starts_with(&real)
+        && !in_a_run
+        && !["npy", "svg", "pdf"].iter().any(|ending| ends_in(out, ending));
     ensure!(
         !joins,
         Usage(format!("{out_name} would become part of the data in {input_name}. Choose an --out outside it"))
@@ -53,17 +65,20 @@ pub(crate) fn spare(input: &Path, out: &Path) -> Result<()> {
 }
 
 impl Form {
+    /// What to do, for flags that need a sheet.
+    pub(crate) const SHEET: &str = "give a .png, .svg or .pdf as --out";
+
     /// The form of `out`, once it is known that it can take this many pictures and will replace no folder's contents.
     pub(crate) fn of(out: &Path, pictures: usize) -> Result<Self> {
         let usage = |problem: &str| Usage(format!("{}: {problem}", out.display()));
         let form = match () {
-            () if ends_in(out, "png") => Self::Sheet,
+            () if is_figure(out) => Self::Sheet,
             () if ends_in(out, "gif") => Self::Animation,
-            () if ["jpg", "jpeg", "webp", "bmp", "tif", "tiff", "pdf", "svg", "npy", "csv"]
+            () if ["jpg", "jpeg", "webp", "bmp", "tif", "tiff", "eps", "npy", "csv"]
                 .iter()
                 .any(|ending| ends_in(out, ending)) =>
             {
-                bail!(usage("--out is a .png sheet, a .gif animation or a folder"))
+                bail!(usage("--out is a .png, .svg or .pdf sheet, a .gif animation or a folder"))
             }
             () => Self::Folder,
         };
@@ -82,8 +97,23 @@ pub(crate) fn write_png(picture: &Picture, path: &Path) -> Result<()> {
     Ok(write_atomically(path, &picture.to_png()?)?)
 }
 
+/// In the format that the path's ending names.
+pub(crate) fn write_figure(drawing: &Drawing, path: &Path) -> Result<()> {
+    match () {
+        () if ends_in(path, "svg") => Ok(write_atomically(path, drawing.to_svg()?.as_bytes())?),
+        () if ends_in(path, "pdf") => Ok(write_atomically(path, &drawing.to_pdf())?),
+        () => write_png(&drawing.render(), path),
+    }
+}
+
 pub(crate) fn write_gif(frames: &[Picture], delay_ms: u32, path: &Path) -> Result<()> {
     Ok(write_atomically(path, &animation(frames, delay_ms)?)?)
+}
+
+/// An animation with one picture at a time.
+pub(crate) fn write_slides(pictures: Vec<Picture>, path: &Path) -> Result<()> {
+    let frame = |picture| Sheet { rows: vec![(String::new(), vec![picture])], ..Sheet::default() }.render();
+    write_gif(&pictures.into_iter().map(frame).collect::<Vec<_>>(), 400, path)
 }
 
 /// Writes float32 values as a `.npy` file.

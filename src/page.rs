@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::Result;
 use factorflow_core::{
-    Groups, Model, Traversal,
-    score::{Matches, stored_scores},
+    Groups, Model, On, Traversal,
+    score::{Matches, stored_scores, stored_scores_on},
     write_atomically,
 };
 use factorflow_report::{Chart, Curve, PAGE_FILE, Page, Picture, Sheet, shade};
@@ -41,8 +41,14 @@ pub(crate) fn report_run(model: &Model) -> Result<PathBuf> {
         config.seed(),
         model.step(),
         config.steps(),
-        if config.uses_pairs() { "pairs that differ in few factors" } else { "the data alone, without labels" },
+        match (config.uses_pairs(), config.uses_labels()) {
+            (true, true) => "pairs that differ in few factors, and some labels",
+            (true, false) => "pairs that differ in few factors",
+            (false, true) => "the data and some labels",
+            (false, false) => "the data alone, without labels",
+        },
     ));
+    model.provenance().iter().for_each(|sentence| page.text(&format!("Its {sentence}.")));
     let stored = |page: &mut Page, description: &str, name: &str| {
         fs::read(model.figures().join(name)).map(|png| page.png(description, &png)).is_ok()
     };
@@ -56,16 +62,19 @@ pub(crate) fn report_run(model: &Model) -> Result<PathBuf> {
             page.png("Codes against factors", &png);
         }
         stored(&mut page, "Subspaces", "subspaces.png");
-    } else {
+    }
+    let parts = [(On::Holdout, "On the held-out rows"), (On::Train, "On the rows that it learned from")];
+    let parts: Vec<_> =
+        parts.into_iter().filter_map(|(on, title)| Some((title, stored_scores_on(model, on)?))).collect();
+    for (title, scores) in &parts {
+        page.subheading(title);
+        add_scores(&mut page, scores);
+    }
+    if scores.is_none() && parts.is_empty() {
         page.text("These weights have not been scored. `factorflow evaluate` does that.");
     }
 
-    page.heading("Losses");
-    page.text("Against steps. `loss` is the weighted sum, and each term is shown before its weight.");
-    for stage in Curve::of_run(run).chunk_by(|a, b| a.stage == b.stage).rev() {
-        page.subheading(&format!("The {} stage", stage[0].stage));
-        page.charts(&stage.iter().map(|curve| Chart::curves(&curve.term, &[(0, &curve.points)])).collect::<Vec<_>>());
-    }
+    add_curves(&mut page, model);
 
     page.heading("Swaps");
     if scores.is_some() {
@@ -98,6 +107,30 @@ pub(crate) fn report_run(model: &Model) -> Result<PathBuf> {
     Ok(path)
 }
 
+fn add_curves(page: &mut Page, model: &Model) {
+    let (scores, mut losses): (Vec<_>, Vec<_>) =
+        Curve::of_run(model.folder()).into_iter().partition(|curve| curve.part == Some(Curve::SCORES));
+    let held_out: Vec<_> = losses.extract_if(.., |curve| curve.part.is_some()).collect();
+    if !scores.is_empty() {
+        page.subheading("During training");
+        page.charts(&scores.iter().map(|curve| Chart::curves(&curve.term, &[(0, &curve.points)])).collect::<Vec<_>>());
+    }
+    page.heading("Losses");
+    page.text("Against steps. `loss` is the weighted sum, and each term is shown before its weight.");
+    if !held_out.is_empty() {
+        page.legend(&["training".to_owned(), "held out, with each weight at the end of its schedule".to_owned()]);
+    }
+    for stage in losses.chunk_by(|a, b| a.stage == b.stage).rev() {
+        let chart = |curve: &Curve| {
+            let twin = held_out.iter().filter(|other| other.stage == curve.stage && other.term == curve.term);
+            let both: Vec<_> = [curve].into_iter().chain(twin).map(|curve| &curve.points[..]).enumerate().collect();
+            Chart::curves(&curve.term, &both)
+        };
+        page.subheading(&format!("The {} stage", stage[0].stage));
+        page.charts(&stage.iter().map(chart).collect::<Vec<_>>());
+    }
+}
+
 fn add_scores(page: &mut Page, stored: &Value) {
     let entries = |value: &Value| value.as_object().cloned().unwrap_or_default();
     let cell = |value: &Value| value.as_f64().map_or("-".to_owned(), number);
@@ -124,6 +157,9 @@ fn add_scores(page: &mut Page, stored: &Value) {
             |name: &String| [name.clone()].into_iter().chain(per_factor.values().map(|all| cell(&all[name]))).collect();
         page.table(&header, &entries(first).keys().map(row).collect::<Vec<_>>());
     }
+    if let Some(held_out) = protocol["model"]["trained_on"]["holdout"]["rows"].as_u64() {
+        page.text(&format!("These are of {} rows. The run held out {held_out}.", protocol["dataset"]["rows"]));
+    }
     for caveat in protocol["dataset"]["caveats"].as_array().into_iter().flatten().filter_map(Value::as_str) {
         page.text(&format!("The data is {caveat}."));
     }
@@ -138,7 +174,7 @@ fn add_groups(page: &mut Page, model: &Model) -> Result<()> {
         Ok(Some(groups)) => {
             let measured = Measured::new(model, groups, &())?;
             page.table(&GROUP_COLUMNS.map(str::to_owned), &measured.rows());
-            page.png("Swaps of groups", &measured.sheet()?.to_png()?);
+            page.png("Swaps of groups", &measured.sheet()?.render().to_png()?);
         }
         Ok(None) => page.text("None are found yet for these weights. `factorflow groups` does that."),
         Err(error) => {

@@ -44,15 +44,12 @@ impl Group {
         Ok(places.into_iter().map(|place| Self::of_group(&groups.groups[place], matches)).collect())
     }
 
-    /// Unit numbers and ranges with anything between them, such as `0+3` or `0-7 12`, or `all`.
+    /// Unit numbers and ranges with anything between them, such as `0+3` or `0-7 12`, or `all` or `none`.
     pub(crate) fn parse(text: &str, model: &Model, matches: Option<&Matches>) -> Result<Self> {
-        if text.eq_ignore_ascii_case("all") {
-            return Ok(Self {
-                units: (0..model.units()).collect(),
-                factor: None,
-                name: None,
-                label: "all units".to_owned(),
-            });
+        for (word, count, label) in [("all", model.units(), "all units"), ("none", 0, "no units")] {
+            if text.eq_ignore_ascii_case(word) {
+                return Ok(Self { units: (0..count).collect(), factor: None, name: None, label: label.to_owned() });
+            }
         }
         let unit = |part: &str| {
             let unit = whole_number(part).filter(|&unit| unit < model.units());
@@ -151,9 +148,15 @@ pub(crate) struct Swapper<'a> {
     pub(crate) sampler: Sampler,
     pub(crate) seed: u64,
     pub(crate) reconstructs: bool,
+    /// Each output starts from its source's own noise.
+    pub(crate) inverts: bool,
 }
 
-impl Swapper<'_> {
+impl<'a> Swapper<'a> {
+    pub(crate) fn new(model: &'a Model, sampler: Sampler, seed: u64) -> Self {
+        Self { model, sampler, seed, reconstructs: false, inverts: false }
+    }
+
     /// `items` has each pair's source and then its target. Pair `i` swaps `groups[i]`, from noise number `first + i`.
     pub(crate) fn swap(&self, items: &Items, groups: &[&[Group]], first: usize) -> Result<Vec<Swapped>> {
         self.swap_scalars(self.model.encode(items)?.view(), items, groups, first)
@@ -182,7 +185,10 @@ impl Swapper<'_> {
             swaps.extend((2 * pair..).take(reconstructed).map(unchanged));
             swaps.extend(groups.iter().map(swap));
         }
-        let outputs = self.model.swap(scalars, &swaps, self.seed, &self.sampler)?;
+        let outputs = match self.inverts {
+            true => self.model.swap_inverted(items, &swaps, &self.sampler)?,
+            false => self.model.swap(scalars, &swaps, self.seed, &self.sampler)?,
+        };
 
         let mut outputs = Shown::of(self.model, &outputs).into_iter();
         let inputs = Shown::of(self.model, items);

@@ -11,19 +11,21 @@ use std::{
 
 use anyhow::{Context, Result};
 use factorflow_core::{
-    Device, Model, Observer, Record, Representation, Spread,
-    score::{Matches, Report, Request, score_model, stored_scores},
+    Config, Device, Model, Observer, Record, Representation, Spread, Trained,
+    score::{Matches, Report, Request, log_scores, score_model, stored_scores, unfinished_losses},
+    train,
 };
 use factorflow_data::{Cache, Dataset, Progress};
 use factorflow_report::{Events, PAGE_FILE};
 use signal_hook::consts::signal;
 
 use crate::{
-    STOPPED,
-    console::Console,
-    figures::{SPREAD_ROWS, subspace_sheet, swap_sheet, write_heat_map},
+    figure_flags::FigureFlags,
+    figures::{SPREAD_ROWS, score_tables, subspace_sheet, swap_sheet, write_heat_map},
     hints::explain,
     output::write_png,
+    page::report_run,
+    screen::Screen,
     swaps::Group,
 };
 
@@ -41,9 +43,15 @@ pub(crate) fn stop_flag() -> Result<Arc<AtomicBool>> {
     Ok(flag)
 }
 
+/// Where a run of the config file or preset `name` goes, unless it is told.
+pub(crate) fn default_folder(name: &str, config: &Config) -> PathBuf {
+    let name = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
+    Path::new("runs").join(format!("{name}-seed{}", config.seed()))
+}
+
 /// Shows training as it goes.
 pub(crate) struct Watcher<'a> {
-    console: &'a Console,
+    screen: &'a dyn Screen,
     pub(crate) device: Device,
     run: &'a Path,
     stop: Arc<AtomicBool>,
@@ -52,15 +60,44 @@ pub(crate) struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    pub(crate) fn new(console: &'a Console, device: Device, run: &'a Path, stop: Arc<AtomicBool>) -> Self {
-        Self { console, device, run, stop, events: Mutex::new(None) }
+    pub(crate) fn new(screen: &'a dyn Screen, device: Device, run: &'a Path, stop: Arc<AtomicBool>) -> Self {
+        Self { screen, device, run, stop, events: Mutex::new(None) }
+    }
+
+    /// Trains what is left, and makes the scores, the sheets and the page. Gives the model, and the text that tells of it.
+    pub(crate) fn train(&self, config: &Config) -> Result<(Model, String)> {
+        unfinished_losses(config, config.steps()).iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (cache, out, page) = (Cache::locate()?, self.run.display(), self.run.join(PAGE_FILE));
+        let mut changed = train(config, self.run, &self.device, &cache, self)? != Trained::Already;
+        match changed {
+            true => tracing::info!("{out} is done"),
+            false => tracing::info!("{out} is already done. A larger train.steps continues it"),
+        }
+        let (model, request) = (Model::open(self.run, &self.device, None)?, Request::of(config));
+        let mut summary = String::new();
+        if !request.scores.is_empty() {
+            let sheet = model.figures().join("swap.png");
+            let scores = match stored_scores(&model, &request.scores).filter(|_| sheet.exists() && page.exists()) {
+                Some(scores) => format!("scores: {}", scores.display()),
+                None => {
+                    changed = true;
+                    score_tables(&self.score(&model, &request, &cache)?).trim_end().to_owned() + "\n"
+                }
+            };
+            summary = format!("{scores}\nswaps: {}\n", sheet.display());
+        }
+        if changed || !page.exists() {
+            report_run(&model)?;
+        }
+        Ok((model, format!("{summary}report: {}\nrun: {out}", page.display())))
     }
 
     /// Scores the finished model, and draws the sheets that the scores name.
     pub(crate) fn score(&self, model: &Model, request: &Request, cache: &Cache) -> Result<Report> {
-        let dataset = Dataset::open(model.config().data(), cache, self)?;
+        let dataset = Dataset::open_table(model.config().data_table(), cache, self)?;
         let figures = model.figures();
         let report = self.score_on(model, &dataset, request)?;
+        log_scores(model)?;
         let matches = Matches::stored(model);
         if let Some(matches) = &matches {
             let factors = Group::of_factors(matches.factors(), matches)?;
@@ -77,7 +114,7 @@ impl<'a> Watcher<'a> {
 
     fn score_on(&self, model: &Model, dataset: &Dataset, request: &Request) -> Result<Report> {
         let report = score_model(model, dataset, request, self)?;
-        report.heat_map.iter().try_for_each(|path| write_heat_map(&report, path))?;
+        report.heat_map.iter().try_for_each(|path| write_heat_map(&report, &FigureFlags::default(), path))?;
         self.reopen_events(model.step());
         let scores = report.scores.iter().map(|&(key, value)| (format!("scores/{key}"), value as f32));
         let unsound = report.unsound.iter().map(|(key, _)| (format!("scores/{key} is unsound"), 1.0));
@@ -99,8 +136,9 @@ impl<'a> Watcher<'a> {
                 if let Err(error) = scored {
                     tracing::warn!("the checkpoint is saved, but not scored: {}", explain(&error));
                 }
-                self.console.update("main", step, Some(config.steps()));
+                self.screen.update("main", step, Some(config.steps()));
             }
+            log_scores(&model)?;
             let sheet = swap_sheet(&model, dataset, &Group::each_subspace(&model, None), 4)?;
             self.reopen_events(step);
             self.add_events(|events| events.image(step, "swaps", &sheet));
@@ -149,32 +187,31 @@ impl Progress for Watcher<'_> {
     /// Fetching, importing and scoring have no state that is not on the disk, so a signal ends them on the spot.
     fn update(&self, task: &str, done: u64, total: Option<u64>) {
         if self.should_stop() {
-            self.console.clear();
-            tracing::info!("{}", explain(&factorflow_core::Error::Stopped.into()));
-            std::process::exit(STOPPED.into());
+            self.screen.abandon();
         }
-        self.console.update(task, done, total);
+        self.screen.update(task, done, total);
     }
 }
 
 impl Observer for Watcher<'_> {
     fn started(&self, stage: &str, step: u64, steps: u64) {
         tracing::info!("training the {stage} stage to step {steps}");
-        self.console.update(stage, step, Some(steps));
+        self.screen.update(stage, step, Some(steps));
         self.open_events(stage, step + 1);
     }
 
     fn stepped(&self, step: u64) {
-        self.console.advance(step);
+        self.screen.advance(step);
     }
 
     fn logged(&self, record: &Record) {
         let terms: Vec<_> = record.terms.iter().map(|(name, value)| format!("{name} {value:.4}")).collect();
-        self.console.annotate(format!("({})", terms.join(", ")));
+        self.screen.annotate(format!("({})", terms.join(", ")));
         let terms = [("total", record.loss)].into_iter().chain(record.terms.iter().copied());
         let values = terms.map(|(name, value)| (format!("loss/{name}"), value));
         let rate = ("learning_rate".to_owned(), record.learning_rate);
-        self.add_events(|events| events.scalars(record.step, values.chain([rate])));
+        let holdout = record.holdout.iter().map(|&(name, value)| (format!("holdout/{name}"), value));
+        self.add_events(|events| events.scalars(record.step, values.chain(holdout).chain([rate])));
     }
 
     fn saved(&self, checkpoint: &Path, dataset: &Dataset) {

@@ -12,7 +12,7 @@ use crate::{
     console::Console,
     flags::{key_and_value, within},
     folder::Folder,
-    output::{Form, spare, write_gif, write_png},
+    output::{Form, spare, write_figure, write_gif},
     shown::Shown,
 };
 
@@ -44,7 +44,7 @@ pub(crate) enum Args {
 pub(crate) struct Preview {
     /// A dataset's name or a path
     data: String,
-    /// A .png sheet, a .gif, or a folder for one file each
+    /// A .png, .svg or .pdf sheet, a .gif, or a folder for one file each
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
     /// How many rows to draw
@@ -93,7 +93,7 @@ fn list(cache: &Cache) -> String {
 
 /// Count, shape and factors, a line each.
 fn describe(dataset: &Dataset) -> String {
-    let factors = dataset.labels().map_or("none".to_owned(), |labels| {
+    let factors = dataset.labels_with_gaps().map_or("none".to_owned(), |labels| {
         let levels = labels.names().iter().zip(labels.levels()).map(|(name, levels)| format!("{name} ({levels})"));
         levels.collect::<Vec<_>>().join(", ")
     });
@@ -106,18 +106,21 @@ fn describe(dataset: &Dataset) -> String {
 impl Preview {
     fn run(self, cache: &Cache, console: &Console) -> Result<()> {
         let form = Form::of(&self.out, self.count)?;
-        let data = Config::load_data(&DataConfig::new(self.data), &self.overrides)?;
+        let data = Config::load_data_table(&DataConfig::new(self.data).into(), &self.overrides)?;
         spare(Path::new(&data.source), &self.out)?;
-        let dataset = Dataset::open(&data, cache, console)?;
+        let dataset = Dataset::open_table(&data, cache, console)?;
         let mut rows = distinct_rows(self.seed, "preview", dataset.len(), self.count);
         if rows.len() == dataset.len() {
             rows.sort_unstable();
         }
         let drawn = Shown::of_rows(&dataset, &rows);
-        let description = describe(&dataset);
+        let mut description = describe(&dataset);
+        if let Some(holdout) = &data.selection.holdout {
+            description += &format!("\nheld out: {} rows", HumanCount(holdout.rows(&dataset)?.len() as u64));
+        }
         let pictures: Vec<_> = drawn.iter().map(|shown| shown.picture.clone()).collect();
         match form {
-            Form::Sheet => write_png(&Sheet::grid(description.clone(), &pictures).render(), &self.out)?,
+            Form::Sheet => write_figure(&Sheet::grid(description.clone(), &pictures).draw(), &self.out)?,
             Form::Animation => write_gif(&pictures, 400, &self.out)?,
             Form::Folder => {
                 let mut folder = Folder::open(&self.out, &["row", "name"], (dataset.fingerprint(), &rows))?;

@@ -65,7 +65,7 @@ impl Args {
                 ItemName::Row(row) => finder.dataset()?.row_name(*row).map(str::to_owned),
                 ItemName::File(_) => Some(input.to_string()),
             };
-            Ok((Encoded::of_one(model, &finder.load([&input])?, console)?, Vec::from_iter(name)))
+            Ok((Encoded::of_items(model, &finder.load([&input])?, console)?, Vec::from_iter(name)))
         };
         if let Some(text) = &self.input {
             return one(finder.find(text, Path::new("")).context("--input")?);

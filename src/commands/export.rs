@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::console::Console;
+use crate::{console::Console, flags::CheckpointFlag};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -13,11 +13,13 @@ pub(crate) struct Args {
     /// A new or empty folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    checkpoint: CheckpointFlag,
 }
 
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
-        factorflow_core::export(&self.run, &self.out)?;
+        factorflow_core::export(&self.checkpoint.of(&self.run)?, &self.out)?;
         console.print(self.out.display())
     }
 }

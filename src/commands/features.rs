@@ -36,10 +36,10 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         require_ending(&self.out, "npy")?;
-        let data = Config::load_data(&DataConfig::new(self.data), &self.overrides)?;
+        let data = Config::load_data_table(&DataConfig::new(self.data).into(), &self.overrides)?;
         spare(Path::new(&data.source), &self.out)?;
         let device = self.device.open()?;
-        let dataset = Dataset::open(&data, &Cache::locate()?, console)?;
+        let dataset = Dataset::open_table(&data, &Cache::locate()?, console)?;
         let Shape::Image { height, width, channels } = dataset.shape() else {
             bail!("{} holds meshes, and features are made from images", dataset.name());
         };

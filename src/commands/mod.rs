@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod data;
+mod decode;
 mod encode;
 mod evaluate;
 mod export;
@@ -42,6 +43,8 @@ pub(crate) enum Command {
     Subspaces(subspaces::Args),
     /// Write a dataset's codes as a .npy file
     Encode(encode::Args),
+    /// Turn codes, edited or not, into images or meshes
+    Decode(decode::Args),
     /// Copy a run without its optimiser state and old checkpoints, for sharing
     Export(export::Args),
     /// Score a run, or codes or image features from any model
@@ -78,6 +81,7 @@ impl Command {
             Self::Rank(args) => args.run(console),
             Self::Subspaces(args) => args.run(console),
             Self::Encode(args) => args.run(console),
+            Self::Decode(args) => args.run(console),
             Self::Export(args) => args.run(console),
             Self::Evaluate(args) => args.run(console),
             Self::Features(args) => args.run(console),

@@ -5,14 +5,15 @@ use std::{path::PathBuf, time::Instant};
 use anyhow::Result;
 use factorflow_core::random_row;
 use factorflow_data::{Dataset, Progress};
-use factorflow_report::{Picture, Sheet};
+use factorflow_report::Sheet;
 
 use crate::{
     console::Console,
+    figure_flags::FigureFlags,
     flags::{COUNTS, GenerateFlags, within},
     folder::Folder,
     inputs::ItemFinder,
-    output::{Form, write_gif, write_png},
+    output::{Form, write_slides},
     shown::Shown,
 };
 
@@ -37,11 +38,13 @@ pub(crate) struct Args {
     /// The seed of the tokens and the noise
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// A .png sheet, a .gif, or a folder for one file each [default: RUN/figures/samples.png]
+    /// A .png, .svg or .pdf sheet, a .gif, or a folder for one file each [default: RUN/figures/samples.png]
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
     flags: GenerateFlags,
+    #[command(flatten)]
+    figure: FigureFlags,
 }
 
 impl Args {
@@ -49,6 +52,7 @@ impl Args {
         let (model, sampler) = self.flags.open(&self.run)?;
         let out = self.out.unwrap_or_else(|| model.figures().join("samples.png"));
         let form = Form::of(&out, self.count)?;
+        self.figure.require(form == Form::Sheet, Form::SHEET)?;
         let finder = ItemFinder::new(&model, &self.flags.data, &out, console)?;
         let dataset = (self.from == Origin::Data).then(|| finder.dataset()).transpose()?;
         let job = (model.hash(), sampler, self.seed, self.count, dataset.map(Dataset::fingerprint));
@@ -83,11 +87,9 @@ impl Args {
 
         let origin = if dataset.is_some() { "the training data" } else { "the prior" };
         let title = format!("Samples at step {}\nUnits from {origin}, seed {}.", model.step(), self.seed);
-        let frame =
-            |picture: Picture| Sheet { rows: vec![(String::new(), vec![picture])], ..Sheet::default() }.render();
         match form {
-            Form::Sheet => write_png(&Sheet::grid(title, &kept).render(), &out)?,
-            Form::Animation => write_gif(&kept.into_iter().map(frame).collect::<Vec<_>>(), 400, &out)?,
+            Form::Sheet => self.figure.write(Sheet::grid(title, &kept), &out)?,
+            Form::Animation => write_slides(kept, &out)?,
             Form::Folder => folder.map_or(Ok(()), Folder::finish)?,
         }
         console.print(out.display())

@@ -1,7 +1,6 @@
 //! `factorflow study`
 
 use std::{
-    env,
     path::{Path, PathBuf},
     sync::atomic::Ordering,
 };
@@ -16,6 +15,7 @@ use crate::{
     experiments::Core,
     flags::{key_and_value, within},
     hints::explain,
+    host::program,
     training::stop_flag,
 };
 
@@ -135,14 +135,14 @@ impl Args {
             Device::open(name)?;
         }
         let devices = self.devices.iter().map(DeviceName::to_string).collect();
-        Ok(Local::new(&env::current_exe()?, devices, rayon::current_num_threads()))
+        Ok(Local::new(&program()?, devices, rayon::current_num_threads()))
     }
 
     fn cluster(&self, plan: &Plan) -> Result<Slurm> {
         let [device] = self.devices[..] else {
             bail!(Usage("each Slurm job has one device: give --devices one name".to_owned()));
         };
-        let slurm = Slurm::new(plan, &env::current_exe()?, &device.to_string())?;
+        let slurm = Slurm::new(plan, &program()?, &device.to_string())?;
         require_usable(device, slurm.request_for_gpus())?;
         Ok(slurm)
     }

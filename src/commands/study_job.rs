@@ -2,16 +2,20 @@
 
 use std::{
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, atomic::Ordering},
     thread,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use factorflow_core::{Config, Error, Model, Observer, score::Request, train, train_first_stage};
-use factorflow_data::Cache;
-use factorflow_study::StudyFolder;
+use factorflow_core::{
+    Config, Error, Model, Observer,
+    score::{Report, Request, score_codes_on},
+    train, train_first_stage,
+};
+use factorflow_data::{Cache, DataTable, Dataset};
+use factorflow_study::{Plan, PlannedRun, StudyFolder};
 
 use crate::{
     console::Console,
@@ -53,6 +57,13 @@ impl Args {
         let plan = folder.stored()?.with_context(|| format!("{} is not a study's folder", self.study.display()))?;
         let run = plan.runs().iter().find(|run| run.name == self.run);
         let run = run.with_context(|| format!("{} is no longer in the study", self.run))?;
+        if let Some(codes) = &run.codes {
+            return Ok(folder.store_scores(
+                &plan,
+                run,
+                run_scores(&score_rival(codes, &plan, run, &cache, console)?)?,
+            )?);
+        }
         let config = Config::from_toml(&run.name, &run.config)?;
         let out = folder.run(run);
 
@@ -80,4 +91,14 @@ impl Args {
         report_run(&model)?;
         Ok(folder.store_scores(&plan, run, run_scores(&report)?)?)
     }
+}
+
+fn score_rival(codes: &Path, plan: &Plan, run: &PlannedRun, cache: &Cache, console: &Console) -> Result<Report> {
+    let data: DataTable = toml::from_str(&run.config)?;
+    let dataset = Dataset::open_table(&data, cache, console)?;
+    let held_out = data.selection.holdout.iter().map(|holdout| holdout.rows(&dataset)).next().transpose()?;
+    let mut request = Request::default();
+    request.scores = plan.metrics().into_iter().filter_map(|name| name.parse().ok()).collect();
+    apply(&plan.evaluate_of(run), &mut request)?;
+    Ok(score_codes_on(codes, &dataset, &held_out.unwrap_or_default(), &request)?)
 }

@@ -8,9 +8,10 @@ use factorflow_report::text_table;
 
 use crate::{
     console::Console,
+    figure_flags::FigureFlags,
     figures::{SPREAD_ROWS, subspace_sheet},
     flags::{DataFlags, ModelFlags, within},
-    output::{require_ending, spare, write_png},
+    output::{require_figure, spare},
 };
 
 #[derive(clap::Args)]
@@ -23,24 +24,26 @@ pub(crate) struct Args {
     /// The seed of the rows
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// The .png of the plots [default: RUN/figures/subspaces.png]
-    #[arg(long, value_name = "PNG")]
+    /// The .png, .svg or .pdf of the plots [default: RUN/figures/subspaces.png]
+    #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
     data: DataFlags,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    figure: FigureFlags,
 }
 
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         let model = self.model.open(&self.run)?;
         let out = self.out.unwrap_or_else(|| model.figures().join("subspaces.png"));
-        require_ending(&out, "png")?;
+        require_figure(&out)?;
         spare(self.data.path(&model), &out)?;
         let dataset = self.data.open(&model, console)?;
         let spread = Spread::new(&model, &dataset, self.count, self.seed)?;
-        write_png(&subspace_sheet(&model, &dataset, &spread).render(), &out)?;
+        self.figure.write(subspace_sheet(&model, &dataset, &spread), &out)?;
 
         let matches = Matches::stored(&model);
         let row = |(unit, deviation): (usize, &f32)| {

@@ -13,11 +13,12 @@ use factorflow_report::Sheet;
 use crate::{
     Usage,
     console::Console,
+    figure_flags::FigureFlags,
     figures::quick_sampler,
     flags::{COUNTS, GenerateFlags, within},
     folder::Folder,
     inputs::{ItemFinder, ItemName},
-    output::{Form, write_gif, write_png},
+    output::{Form, write_gif},
     shown::Shown,
     swaps::{Group, RECONSTRUCTIONS, Swapped, Swapper, list, sheet},
 };
@@ -38,7 +39,7 @@ pub(crate) struct Args {
     /// How many pairs to draw from the training data
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = within(COUNTS))]
     count: usize,
-    /// The units to swap, one output each; 0+3 swaps two together, and 0-7 eight [default: each subspace or unit]
+    /// The units to swap, one output each; 0+3 swaps two together, 0-7 eight, and `none` nothing [default: each subspace or unit]
     #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "factors")]
     units: Vec<String>,
     /// Swap all the units of a factor together, one output per factor: their names, or `all`
@@ -50,14 +51,19 @@ pub(crate) struct Args {
     /// Also show the source and the target as the model reconstructs them
     #[arg(long)]
     reconstructions: bool,
+    /// Start from the source's own noise, which keeps what the units do not hold
+    #[arg(long)]
+    invert: bool,
     /// The seed of the pairs and the noise
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// A .png sheet, a .gif, or a folder for one file each [default: RUN/figures/swap.png]
+    /// A .png, .svg or .pdf sheet, a .gif, or a folder for one file each [default: RUN/figures/swap.png]
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
     flags: GenerateFlags,
+    #[command(flatten)]
+    figure: FigureFlags,
 }
 
 #[derive(Clone, Debug)]
@@ -81,7 +87,8 @@ impl Pair {
 impl Args {
     pub(crate) fn run(self, console: &Console) -> Result<()> {
         let (model, sampler) = self.flags.open(&self.run)?;
-        let swapper = Swapper { model: &model, sampler, seed: self.seed, reconstructs: self.reconstructions };
+        let mut swapper = Swapper::new(&model, sampler, self.seed);
+        (swapper.reconstructs, swapper.inverts) = (self.reconstructions, self.invert);
         let out = self.out.clone().unwrap_or_else(|| model.figures().join("swap.png"));
         let finder = ItemFinder::new(&model, &self.flags.data, &out, console)?;
         let matches = Matches::stored(&model);
@@ -98,6 +105,7 @@ impl Args {
         let own = listed.iter().filter(|pair| pair.own.is_some()).count();
         let outputs = own + (count - own) * groups.len();
         let form = Form::of(&out, outputs)?;
+        self.figure.require(form == Form::Sheet, Form::SHEET)?;
         let no_sheet = "--reconstructions adds to a sheet: give a .png or a .gif as --out";
         ensure!(!self.reconstructions || form != Form::Folder, Usage(no_sheet.to_owned()));
         let mut columns = vec!["pair", "source", "target", "units", "factor"];
@@ -105,7 +113,7 @@ impl Args {
         let has_rows =
             listed.is_empty() || listed.iter().flat_map(Pair::inputs).any(|input| matches!(input, ItemName::Row(_)));
         let fingerprint = finder.opened().filter(|_| has_rows).map(Dataset::fingerprint);
-        let job = (model.hash(), sampler, self.seed, count, &listed, &groups, fingerprint);
+        let job = (model.hash(), sampler, self.seed, count, &listed, &groups, fingerprint, self.invert);
         let mut folder = (form == Form::Folder).then(|| Folder::open(&out, &columns, job)).transpose()?;
 
         let mut kept = Vec::new();
@@ -127,13 +135,13 @@ impl Args {
         }
 
         let draw = |pairs: Range<usize>| match own {
-            0 => sheet(&model, &kept[pairs], &groups).render(),
-            _ => sheet_by_pair(&listed[pairs.clone()], &kept[pairs], &groups).render(),
+            0 => sheet(&model, &kept[pairs], &groups),
+            _ => sheet_by_pair(&listed[pairs.clone()], &kept[pairs], &groups),
         };
         match form {
-            Form::Sheet => write_png(&draw(0..count), &out)?,
+            Form::Sheet => self.figure.write(draw(0..count), &out)?,
             Form::Animation => {
-                let frames: Vec<_> = (0..count).map(|pair| draw(pair..pair + 1)).collect();
+                let frames: Vec<_> = (0..count).map(|pair| draw(pair..pair + 1).render()).collect();
                 write_gif(&frames, 1200, &out)?;
             }
             Form::Folder => folder.map_or(Ok(()), Folder::finish)?,

@@ -10,11 +10,12 @@ use ndarray::Axis;
 
 use crate::{
     console::Console,
+    figure_flags::FigureFlags,
     figures::quick_sampler,
     flags::{GenerateFlags, within},
     folder::Folder,
     inputs::ItemFinder,
-    output::{Form, write_gif, write_png},
+    output::{Form, write_gif},
     shown::Shown,
     swaps::{Group, least_mover, list},
 };
@@ -41,11 +42,13 @@ pub(crate) struct Args {
     /// The seed of the noise, and of the image if there is no --input
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// A .png sheet, a .gif, or a folder for one file each [default: RUN/figures/traverse.png]
+    /// A .png, .svg or .pdf sheet, a .gif, or a folder for one file each [default: RUN/figures/traverse.png]
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
     flags: GenerateFlags,
+    #[command(flatten)]
+    figure: FigureFlags,
 }
 
 impl Args {
@@ -68,6 +71,7 @@ impl Args {
             Group::of_names(&self.groups, &Groups::of(&model, &quick_sampler(&model), console)?, matches.as_ref())?
         };
         let form = Form::of(&out, groups.len() * self.frames)?;
+        self.figure.require(form == Form::Sheet, Form::SHEET)?;
         let ends: Vec<f32> = start.iter().chain(end.iter().flatten()).copied().collect();
         let job = (model.hash(), sampler, self.seed, self.frames, ends, &groups);
         let mut columns = vec!["unit", "factor", "frame"];
@@ -100,7 +104,7 @@ impl Args {
         let title =
             format!("Traversals at step {}\nStarting from {from}, one {mover} at a time moves {way}.", model.step());
         match form {
-            Form::Sheet => write_png(&Sheet { title, columns: Vec::new(), rows }.render(), &out)?,
+            Form::Sheet => self.figure.write(Sheet { title, columns: Vec::new(), rows }, &out)?,
             Form::Animation => {
                 let there_and_back = (0..self.frames).chain((1..self.frames - 1).rev());
                 let frames: Vec<_> = there_and_back.map(|frame| animation_frame(&title, &rows, frame)).collect();

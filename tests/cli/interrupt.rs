@@ -19,11 +19,27 @@ fn wait_for(scratch: &Scratch, child: &mut Child, ready: impl Fn(&str) -> bool) 
 
 #[test]
 fn kills_at_any_moment_end_in_the_same_bytes() {
-    let settings = "--set train.save_every=3 --set train.log_every=1 --set evaluate.metrics=dci";
-    let unbroken = Scratch::with_shapes();
+    survives_kills(Scratch::with_shapes, "");
+}
+
+#[test]
+fn so_they_do_with_a_holdout_labels_augmentation_curves_and_another_runs_weights() {
+    let with_parent = || {
+        let scratch = Scratch::with_shapes();
+        scratch.ok(&train("parent", ""));
+        scratch
+    };
+    let settings = "--from parent --set data.holdout=0.2 --set supervise.units.x=1,2 --set supervise.rows=20 \
+                    --set augment.shift=0.1 --set augment.hue=0.1 --set evaluate.every=6";
+    survives_kills(with_parent, settings);
+}
+
+fn survives_kills(prepare: fn() -> Scratch, more: &str) {
+    let settings = &format!("--set train.save_every=3 --set train.log_every=1 --set evaluate.metrics=dci {more}");
+    let unbroken = prepare();
     unbroken.ok(&train("run", settings));
 
-    let (scratch, mut kills) = (Scratch::with_shapes(), 0);
+    let (scratch, mut kills) = (prepare(), 0);
     // Lines 1 to 20 are the first stage's, and a save follows every third. The delays spread the kills within it.
     for (lines, delay) in
         [(0, 0), (0, 3), (0, 8), (2, 0), (6, 0), (9, 1), (12, 2), (20, 0), (20, 3), (23, 0), (29, 4), (41, 9), (50, 1)]

@@ -111,6 +111,19 @@ impl Scratch {
         serde_json::from_slice(&self.read(name)).unwrap()
     }
 
+    /// The lines of a run's log for the main stage.
+    pub(crate) fn log(&self, run: &str) -> Vec<Value> {
+        let lines =
+            self.lines(&format!("{run}/log.jsonl")).into_iter().map(|line| serde_json::from_str(&line).unwrap());
+        lines.filter(|line: &Value| line["stage"] == "main").collect()
+    }
+
+    /// What a command prints as JSON.
+    #[track_caller]
+    pub(crate) fn printed(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{arguments} --json")).out).unwrap()
+    }
+
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), contents).unwrap();

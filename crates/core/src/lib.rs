@@ -6,12 +6,14 @@
 mod arguments;
 mod case;
 mod config;
+mod decode;
 mod groups;
 pub mod method;
 mod model;
 mod prior;
 mod rank;
 mod represent;
+mod rows;
 mod runs;
 mod sample;
 pub mod score;
@@ -36,11 +38,13 @@ pub use factorflow_train::{
 pub use self::{
     case::Case,
     config::{Config, Preset},
+    decode::Decodable,
     groups::{Effect, Groups, UnitGroup},
     model::Model,
     rank::Ranking,
     represent::Encoded,
-    runs::{describe_memory, export, require_resumable, train, train_first_stage},
+    rows::On,
+    runs::{best_checkpoint, describe_memory, export, require_resumable, train, train_first_stage},
     spread::Spread,
     swap::Swap,
     traverse::Traversal,

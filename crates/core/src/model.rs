@@ -7,14 +7,14 @@ use std::{
 
 use burn::tensor::Tensor;
 use factorflow_base::random::{keyed, normals};
-use factorflow_data::{Cache, DataConfig, Dataset, Items, Mesh, Progress, Shape};
+use factorflow_data::{Dataset, Items, Mesh, Shape};
 use factorflow_nn::{
     params::Weights,
     tensors::{chunk_rows, read_back, read_finite, upload, upload_items},
 };
 use factorflow_train::{
     medium::{Medium, Template},
-    method::{Codec, Experiment, Frozen},
+    method::{Codec, Experiment, Frozen, Noise},
     run::Run,
     store::{EMA, PRIOR, WEIGHTS},
 };
@@ -35,9 +35,9 @@ pub struct Model {
     step: u64,
     config: Config,
     experiment: Experiment,
-    medium: Medium,
-    weights: Weights,
-    frozen: Frozen,
+    pub(crate) medium: Medium,
+    pub(crate) weights: Weights,
+    pub(crate) frozen: Frozen,
     pub(crate) prior: Prior,
 }
 
@@ -96,6 +96,24 @@ impl Model {
         &self.hash
     }
 
+    /// What it was given besides the data, in a sentence each.
+    #[doc(hidden)]
+    pub fn provenance(&self) -> Vec<String> {
+        let info = &self.run.info;
+        let labels =
+            info.dataset.labelled.iter().map(|own| format!("training was given the labels of {} rows", own.rows));
+        let origin = info.from.iter().map(|from| {
+            let given = match (from.uses_labels, from.uses_pairs) {
+                (true, _) => ", which was given labels",
+                (_, true) => ", which was given pairs",
+                _ => "",
+            };
+            let name = from.run.file_name().unwrap_or_default().display();
+            format!("training started from step {} of {name}, a run on {}{given}", from.step, from.dataset)
+        });
+        labels.chain(origin).collect()
+    }
+
     /// The number of units.
     pub fn units(&self) -> usize {
         self.codec().units()
@@ -125,51 +143,6 @@ impl Model {
     /// The representation that the method's paper scores.
     pub fn representation(&self) -> Representation {
         self.codec().representation()
-    }
-
-    /// The training data, or another `source`, with `(dotted key, value)` overrides of the `[data]` table.
-    ///
-    /// Other data is cropped, fitted and sized as the training data was. The keys that describe one file, such as its
-    /// labels, carry over only to a copy of the training data.
-    pub fn dataset(
-        &self,
-        source: Option<&str>,
-        overrides: &[(String, String)],
-        cache: &Cache,
-        progress: &dyn Progress,
-    ) -> Result<Dataset, Error> {
-        let trained = self.config().data();
-        let source_key = source.map(|source| ("data.source".to_owned(), source.to_owned()));
-        let overrides: Vec<_> = source_key.into_iter().chain(overrides.iter().cloned()).collect();
-        let moved = Config::load_data(trained, &overrides)?;
-        let open = |data: &DataConfig| -> Result<Dataset, Error> {
-            let dataset = Dataset::open(&DataConfig { size: trained.size, ..data.clone() }, cache, progress)?;
-            match (dataset.shape(), self.shape()) {
-                (Shape::Image { channels: found, .. }, Shape::Image { channels, .. }) if found != channels => {
-                    let fitted = DataConfig { size: trained.size, channels: Some(channels), ..data.clone() };
-                    Ok(Dataset::open(&fitted, cache, progress)?)
-                }
-                (found, _) => self.require_shape(dataset.name(), found).map(|()| dataset),
-            }
-        };
-        if moved.source == trained.source {
-            let dataset = open(&moved)?;
-            if !self.was_trained_on(&dataset) {
-                tracing::warn!("the images of {} are not those that the run was trained on", moved.source);
-            }
-            return Ok(dataset);
-        }
-        let general =
-            DataConfig { array: None, layout: None, range: None, labels: None, pairs: None, ..trained.clone() };
-        let other = Config::load_data(&general, &overrides)?;
-        let copy = (other != moved).then(|| open(&moved).ok()).flatten().filter(|dataset| self.was_trained_on(dataset));
-        copy.map_or_else(|| open(&other), Ok)
-    }
-
-    /// Whether these are the training images, wherever they now are.
-    #[doc(hidden)]
-    pub fn was_trained_on(&self, dataset: &Dataset) -> bool {
-        dataset.fingerprint() == self.run.info.dataset.fingerprint
     }
 
     pub(crate) fn require_shape(&self, name: &str, found: Shape) -> Result<(), Error> {
@@ -241,12 +214,25 @@ impl Model {
         sampler: &Sampler,
     ) -> Result<Items, Error> {
         self.require_scalars("scalars", scalars)?;
-        arguments::require_noise(noise, scalars)?;
+        self.generate_with(scalars, noise, seed, sampler, |scalars, noise| {
+            self.codec().decode(&self.weights, &self.frozen, scalars, noise, sampler)
+        })
+    }
+
+    /// Lets `decode` make items of the `units`, a batch at a time.
+    pub(crate) fn generate_with(
+        &self,
+        units: ArrayView3<f32>,
+        noise: &[usize],
+        seed: u64,
+        sampler: &Sampler,
+        decode: impl Fn(Tensor<3>, Noise) -> Result<Tensor<4>, Error>,
+    ) -> Result<Items, Error> {
+        arguments::require_noise(noise, units)?;
         arguments::require_sampler(sampler)?;
         let mut items = self.medium.items(&[]);
-        for (scalars, noise) in scalars.axis_chunks_iter(Axis(0), self.batch()).zip(noise.chunks(self.batch())) {
-            let noise = |len| self.noise(seed, noise, len);
-            let outputs = self.codec().decode(&self.weights, &self.frozen, self.upload(scalars), &noise, sampler)?;
+        for (units, noise) in units.axis_chunks_iter(Axis(0), self.batch()).zip(noise.chunks(self.batch())) {
+            let outputs = decode(self.upload(units), &|len| self.noise(seed, noise, len))?;
             items.append(self.medium.items(&read_finite(outputs)?));
         }
         Ok(items)
@@ -316,11 +302,11 @@ impl Model {
         upload(values.collect(), [indices.len(), len], self.device.inner())
     }
 
-    fn upload_items(&self, items: &Items) -> Tensor<4> {
+    pub(crate) fn upload_items(&self, items: &Items) -> Tensor<4> {
         upload_items(self.medium.values(items), self.medium.dims(), self.device.inner())
     }
 
-    fn upload(&self, scalars: ArrayView3<f32>) -> Tensor<3> {
+    pub(crate) fn upload(&self, scalars: ArrayView3<f32>) -> Tensor<3> {
         upload(scalars.iter().copied().collect(), scalars.dim().into(), self.device.inner())
     }
 }

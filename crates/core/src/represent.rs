@@ -8,7 +8,7 @@ use factorflow_metrics as metrics;
 use ndarray::{Array2, Array3, ArrayView3, Axis};
 use rayon::prelude::*;
 
-use crate::{Error, Model, Representation};
+use crate::{Error, Model, Representation, arguments::require_items};
 
 /// Applies a representation to `[n, units, width]`. Scalars are taken as they are, so they have to be what is given.
 pub(crate) fn represent(representation: Representation, units: ArrayView3<f32>) -> Result<Array2<f32>, Error> {
@@ -34,10 +34,20 @@ impl Encoded {
         Self::of_rows(model, dataset.len(), |rows| model.try_rows(dataset, rows), progress)
     }
 
-    /// Encodes one image or mesh, such as [`Model::load`] gives.
+    /// Encodes images or meshes, such as [`Model::load`] and [`Model::prepare`] give.
     #[doc(hidden)]
-    pub fn of_one(model: &Model, item: &Items, progress: &dyn Progress) -> Result<Self, Error> {
-        Self::of_rows(model, 1, |_| Ok(item.clone()), progress)
+    pub fn of_items(model: &Model, items: &Items, progress: &dyn Progress) -> Result<Self, Error> {
+        require_items(items, model.shape())?;
+        let size = model.shape().values();
+        let span = |rows: &[usize]| rows[0] * size..(rows[0] + rows.len()) * size;
+        match items {
+            Items::Images(all) => {
+                Self::of_rows(model, all.len() / size, |rows| Ok(Items::Images(all[span(rows)].to_vec())), progress)
+            }
+            Items::Meshes(all) => {
+                Self::of_rows(model, all.len() / size, |rows| Ok(Items::Meshes(all[span(rows)].to_vec())), progress)
+            }
+        }
     }
 
     fn of_rows(

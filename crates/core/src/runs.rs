@@ -1,11 +1,11 @@
 //! Making, continuing and copying run folders.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use factorflow_data::{Cache, Shape};
 use factorflow_train::{
     job::{self, Until},
-    run,
+    run::{self, Run},
 };
 
 use crate::{Config, Device, Error, Observer, Trained, method::registry};
@@ -35,6 +35,16 @@ pub fn train_first_stage(
 /// Refuses a run folder that holds another experiment than `config`. Any other fault shows when it is trained.
 pub fn require_resumable(config: &Config, path: &Path) -> Result<(), Error> {
     run::require_resumable(&config.0, path)
+}
+
+/// The folder of the run's checkpoint that has the lowest held-out loss, which [`Model::open`](crate::Model::open) takes.
+pub fn best_checkpoint(path: &Path) -> Result<PathBuf, Error> {
+    let (run, _) = Run::open(path, registry())?;
+    let step = run.best_step().ok_or_else(|| Error::Config {
+        place: path.display().to_string(),
+        problem: "no checkpoint has a held-out loss, so none is the best. Train with data.holdout".to_owned(),
+    })?;
+    Ok(run.checkpoints().path(step))
 }
 
 /// Copies the run at `path` to the new or empty folder `out`, with one checkpoint and no optimiser state.

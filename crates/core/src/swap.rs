@@ -1,9 +1,14 @@
 //! Swapping: a source's scalars, with some units taken from a target.
 
+use burn::tensor::Tensor;
 use factorflow_data::Items;
-use ndarray::{ArrayView3, Axis, s};
+use factorflow_nn::tensors::read_finite;
+use ndarray::{Array3, ArrayView3, Axis, s};
 
-use crate::{Error, Model, Sampler, arguments::require_below};
+use crate::{
+    Error, Model, Sampler,
+    arguments::{require_below, require_sampler},
+};
 
 /// One output of [`Model::swap`].
 #[derive(Clone, Debug)]
@@ -44,6 +49,34 @@ impl Model {
     /// # }
     /// ```
     pub fn swap(&self, scalars: ArrayView3<f32>, swaps: &[Swap], seed: u64, sampler: &Sampler) -> Result<Items, Error> {
+        let noise: Vec<usize> = swaps.iter().map(|swap| swap.noise).collect();
+        self.generate(self.swapped(scalars, swaps)?.view(), &noise, seed, sampler)
+    }
+
+    /// As [`Self::swap`] for the scalars of `items`, but each output starts from its source's own noise, which is found
+    /// by running the flow backwards. It keeps what the units do not hold, so a swap of no units gives the first stage's
+    /// reconstruction. Only the flow methods can do this.
+    pub fn swap_inverted(&self, items: &Items, swaps: &[Swap], sampler: &Sampler) -> Result<Items, Error> {
+        require_sampler(sampler)?;
+        let swapped = self.swapped(self.encode(items)?.view(), swaps)?;
+        let (items, mut outputs) = (self.upload_items(items), self.medium.items(&[]));
+        for (swaps, scalars) in swaps.chunks(self.batch()).zip(swapped.axis_chunks_iter(Axis(0), self.batch())) {
+            // Neighbours that share a source share its inversion.
+            let runs: Vec<_> = swaps.chunk_by(|a, b| a.source == b.source).collect();
+            let inverted = Tensor::cat(runs.iter().map(|run| items.clone().narrow(0, run[0].source, 1)).collect(), 0);
+            let sources: Vec<usize> = runs.iter().enumerate().flat_map(|(place, run)| vec![place; run.len()]).collect();
+            let edited =
+                self.codec().edit(&self.weights, &self.frozen, inverted, &sources, self.upload(scalars), sampler);
+            let edited = edited.ok_or_else(|| Error::Config {
+                place: self.folder().display().to_string(),
+                problem: format!("{} has no flow to run backwards. Swap without inverting", self.config().method()),
+            })?;
+            outputs.append(self.medium.items(&read_finite(edited?)?));
+        }
+        Ok(outputs)
+    }
+
+    fn swapped(&self, scalars: ArrayView3<f32>, swaps: &[Swap]) -> Result<Array3<f32>, Error> {
         self.require_scalars("scalars", scalars)?;
         for swap in swaps {
             require_below("swaps", "row", &[swap.source, swap.target], scalars.len_of(Axis(0)))?;
@@ -56,7 +89,6 @@ impl Model {
                 output.row_mut(unit).assign(&scalars.slice(s![swap.target, unit, ..]));
             }
         }
-        let noise: Vec<usize> = swaps.iter().map(|swap| swap.noise).collect();
-        self.generate(swapped.view(), &noise, seed, sampler)
+        Ok(swapped)
     }
 }

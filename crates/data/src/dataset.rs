@@ -1,28 +1,34 @@
 //! A dataset as training and scoring see it: rows of one shape, with whatever is known about them.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 use crate::builtin::Builtin;
 use crate::error::{At, Error};
 use crate::images::{Fitter, Picture};
-use crate::labels::{Index, is_table, read_labels, read_pairs};
+use crate::labels::{Index, from_paths, is_table, read_labels, read_pairs};
 use crate::source::{self, Source};
 use crate::store::Store;
-use crate::{Cache, DataConfig, Items, Labels, Progress, Shape, address, digest, listing};
+use crate::{Cache, DataConfig, DataTable, Items, Labels, Progress, Shape, address, digest, listing};
 
 /// Images or meshes of one shape, read from the memory-mapped cache or drawn on request. It has at least one row.
+#[derive(Clone)]
 pub struct Dataset {
     name: String,
     rows: usize,
     shape: Shape,
-    backing: Backing,
+    backing: Arc<Backing>,
+    /// If it is a part of the data, the number that each row has in the whole.
+    part: Option<Vec<usize>>,
     faces: Vec<[u32; 3]>,
     names: Vec<String>,
     /// Those of a grid take tens of megabytes, and training never asks for them.
     labels: OnceLock<Option<Labels>>,
+    has_gaps: bool,
     pairs: Option<Vec<(usize, usize)>>,
     fingerprint: String,
     caveats: Vec<String>,
@@ -37,6 +43,11 @@ enum Backing {
 impl Dataset {
     /// Opens `config.source`, first downloading, importing and resizing whatever the cache lacks.
     pub fn open(config: &DataConfig, cache: &Cache, progress: &dyn Progress) -> Result<Self, Error> {
+        Self::open_table(&config.clone().into(), cache, progress)
+    }
+
+    /// As [`Self::open`], with every key of `[data]`. The rows that are held out from training are among its own.
+    pub fn open_table(config: &DataTable, cache: &Cache, progress: &dyn Progress) -> Result<Self, Error> {
         let (mut dataset, found_labels) = match Source::find(config)? {
             Source::Builtin(builtin) => (Self::drawn(builtin, config)?, None),
             Source::Benchmark(entry) => {
@@ -44,27 +55,43 @@ impl Dataset {
             }
             Source::Local(local) => (Self::cached(local.name(), local.open(config, cache, progress)?), local.labels),
         };
-        let labels = config.labels.as_deref().or(found_labels.as_deref());
-        if labels.is_some() || config.pairs.is_some() {
-            let index = Index::new(dataset.rows, &dataset.names);
-            if let Some(path) = labels {
+        let (selection, index) = (&config.selection, LazyCell::new(|| Index::new(dataset.rows, &dataset.names)));
+        let given = match (selection.pattern()?, config.labels.as_deref().or(found_labels.as_deref())) {
+            (Some(pattern), _) => Some(Some(from_paths(&pattern, &index, selection.label_gaps)?)),
+            (None, Some(path)) => match read_labels(path, &index, selection) {
                 // JSON Lines lie in many folders for other purposes, so those that nobody asked for may not fit.
-                let is_optional = config.labels.is_none() && listing::extension(path) == "jsonl";
-                dataset.labels = match read_labels(path, &index) {
-                    Err(error) if is_optional => {
-                        tracing::warn!("{error}; going on without labels");
-                        None.into()
-                    }
-                    labels => labels?.into(),
-                };
-            }
-            dataset.pairs = config.pairs.as_deref().map(|path| read_pairs(path, &index)).transpose()?;
+                Err(error) if config.labels.is_none() && listing::extension(path) == "jsonl" => {
+                    tracing::warn!("{error}; going on without labels");
+                    Some(None)
+                }
+                labels => Some(labels?),
+            },
+            (None, None) => None,
+        };
+        let pairs = config.pairs.as_deref().map(|path| read_pairs(path, &index)).transpose()?;
+        drop(index);
+        dataset.pairs = pairs;
+        given.into_iter().for_each(|labels| dataset.set_labels(labels));
+        if let Some(names) = &selection.factors {
+            let problem = format!("{} has no labels. Give data.labels or data.labels_from", dataset.name);
+            let labels = dataset.labels_with_gaps().ok_or(Error::Setting { key: "factors", problem })?;
+            dataset.set_labels(Some(labels.of_factors(names)?));
         }
         Ok(dataset)
     }
 
+    fn set_labels(&mut self, labels: Option<Labels>) {
+        self.has_gaps = labels.iter().flat_map(Labels::values).any(|value| value.is_nan());
+        self.labels = labels.into();
+    }
+
     /// The shape that [`Dataset::open`] would give. Reads only headers, and writes and downloads nothing.
     pub fn peek(config: &DataConfig, _cache: &Cache) -> Result<Shape, Error> {
+        Self::peek_table(&config.clone().into())
+    }
+
+    /// As [`Self::peek`], for [`Self::open_table`].
+    pub fn peek_table(config: &DataTable) -> Result<Shape, Error> {
         let source = Source::find(config)?;
         for path in config.labels.iter().filter(|path| is_table(path)).chain(&config.pairs) {
             std::fs::metadata(address::split(path).0).at(path)?;
@@ -96,7 +123,9 @@ impl Dataset {
                 drawn.values()
             )),
             caveats: Vec::new(),
-            backing: Backing::Drawn(builtin, drawn, fitter),
+            backing: Arc::new(Backing::Drawn(builtin, drawn, fitter)),
+            part: None,
+            has_gaps: false,
         })
     }
 
@@ -111,7 +140,9 @@ impl Dataset {
             pairs: None,
             fingerprint: store.meta.fingerprint.clone(),
             caveats: store.meta.caveats.clone(),
-            backing: Backing::Cached(store),
+            backing: Arc::new(Backing::Cached(store)),
+            part: None,
+            has_gaps: false,
         }
     }
 
@@ -148,7 +179,7 @@ impl Dataset {
     /// If the dataset holds meshes, or a row is out of range.
     pub fn images(&self, rows: &[usize]) -> Vec<u8> {
         let Shape::Image { height: size, .. } = self.shape else { panic!("{} holds meshes, not images", self.name) };
-        self.gather(rows, |row, image| match &self.backing {
+        self.gather(rows, |row, image| match &*self.backing {
             Backing::Cached(store) => image.copy_from_slice(store.item(row)),
             Backing::Drawn(builtin, _, None) => builtin.draw(row, image),
             Backing::Drawn(builtin, shape, Some(fitter)) => {
@@ -167,7 +198,7 @@ impl Dataset {
     /// If the dataset holds images, or a row is out of range.
     pub fn vertices(&self, rows: &[usize]) -> Vec<f32> {
         assert!(matches!(self.shape, Shape::Mesh { .. }), "{} holds images, not meshes", self.name);
-        self.gather(rows, |row, mesh: &mut [f32]| match &self.backing {
+        self.gather(rows, |row, mesh: &mut [f32]| match &*self.backing {
             Backing::Cached(store) => {
                 mesh.iter_mut()
                     .zip(store.item(row).as_chunks().0)
@@ -183,7 +214,12 @@ impl Dataset {
             panic!("row {row} is past the {} rows of {}", self.rows, self.name);
         }
         let mut values = vec![T::default(); rows.len() * self.shape.values()];
-        values.par_chunks_mut(self.shape.values()).zip(rows).for_each(|(item, &row)| fill(row, item));
+        let fill = |(item, &row)| fill(self.row_in_whole(row), item);
+        match rows {
+            // A forked process, such as a worker of a PyTorch loader, has none of its parent's threads.
+            [row] => fill((&mut values[..], row)),
+            _ => values.par_chunks_mut(self.shape.values()).zip(rows).for_each(fill),
+        }
         values
     }
 
@@ -192,9 +228,15 @@ impl Dataset {
         &self.faces
     }
 
-    /// The true factors, if they are known.
+    /// The true factors, if those of every row are known.
     pub fn labels(&self) -> Option<&Labels> {
-        let own = || match &self.backing {
+        self.labels_with_gaps().filter(|_| !self.has_gaps)
+    }
+
+    /// As [`Self::labels`], with NaN for what is not known.
+    #[doc(hidden)]
+    pub fn labels_with_gaps(&self) -> Option<&Labels> {
+        let own = || match &*self.backing {
             Backing::Cached(store) => store.labels(),
             Backing::Drawn(builtin, ..) => {
                 let names = builtin.factor_names().iter().map(|&name| name.into()).collect();
@@ -218,6 +260,55 @@ impl Dataset {
     /// 64 hex digits that stand for the rows as the model sees them. Labels and paths play no part.
     pub fn fingerprint(&self) -> &str {
         &self.fingerprint
+    }
+
+    /// Some of the rows, in rising order, as a dataset with a fingerprint of its own. It keeps the pairs that lie in it.
+    ///
+    /// # Panics
+    /// If there is no row, or one is out of range or out of order.
+    #[doc(hidden)]
+    pub fn part(&self, rows: &[usize]) -> Self {
+        assert!(rows.is_sorted_by(|a, b| a < b) && rows.last().is_some_and(|&last| last < self.rows));
+        let in_whole: Vec<usize> = rows.iter().map(|&row| self.row_in_whole(row)).collect();
+        let within = |&(a, b): &(usize, usize)| rows.binary_search(&a).ok().zip(rows.binary_search(&b).ok());
+        let mut part = Self {
+            name: self.name.clone(),
+            rows: rows.len(),
+            shape: self.shape,
+            backing: self.backing.clone(),
+            faces: self.faces.clone(),
+            names: rows.iter().filter_map(|&row| self.names.get(row).cloned()).collect(),
+            labels: OnceLock::new(),
+            has_gaps: false,
+            pairs: self.pairs.as_ref().map(|pairs| pairs.iter().filter_map(within).collect()),
+            fingerprint: digest::of_bytes(format!("{} {rows:?}", self.fingerprint)),
+            part: Some(in_whole),
+            caveats: self.caveats.clone(),
+        };
+        part.set_labels(self.labels_with_gaps().map(|labels| labels.of_rows(rows)));
+        part
+    }
+
+    /// The [part](Self::part) that these rows, in rising order, leave.
+    #[doc(hidden)]
+    pub fn without(&self, rows: &[usize]) -> Self {
+        self.part(&(0..self.rows).filter(|row| rows.binary_search(row).is_err()).collect::<Vec<_>>())
+    }
+
+    /// Itself, or the [part](Self::part) that lacks no label. None if no row has all its labels.
+    #[doc(hidden)]
+    pub fn labelled(&self) -> Option<Cow<'_, Self>> {
+        let labels = self.labels_with_gaps()?;
+        if !self.has_gaps {
+            return Some(Cow::Borrowed(self));
+        }
+        Some(labels.complete_rows()).filter(|rows| !rows.is_empty()).map(|rows| Cow::Owned(self.part(&rows)))
+    }
+
+    /// The number that a row of a [part](Self::part) has in the data as it was opened.
+    #[doc(hidden)]
+    pub fn row_in_whole(&self, row: usize) -> usize {
+        self.part.as_ref().map_or(row, |rows| rows[row])
     }
 
     /// What a reader of scores must know, such as `partial: 192 of 17,568 rows`.

@@ -15,6 +15,7 @@ mod decoder;
 mod digest;
 mod download;
 mod error;
+mod holdout;
 mod images;
 mod items;
 mod labels;
@@ -26,6 +27,7 @@ mod matrix;
 mod mesh;
 mod pairs;
 mod progress;
+mod selection;
 mod shape;
 mod source;
 mod store;
@@ -38,6 +40,7 @@ pub use config::{DataConfig, Fit, Layout};
 pub use dataset::Dataset;
 pub use download::download;
 pub use error::Error;
+pub use holdout::Holdout;
 pub use images::load_image;
 pub use items::Items;
 pub use labels::Labels;
@@ -50,8 +53,12 @@ pub use matrix::{
 pub use mesh::{Mesh, MeshError};
 pub use pairs::{PairConfig, Pairs};
 pub use progress::Progress;
+pub use selection::{DataTable, Selection};
 pub use shape::Shape;
 pub use table::{Row, Table, TableError, number::whole_number};
 
 #[doc(hidden)]
-pub use self::{labels::read_joined, matrix::read_statistics};
+pub use self::{
+    labels::{read_codes_of, read_joined},
+    matrix::read_statistics,
+};

@@ -41,6 +41,9 @@ pub(crate) struct Meta {
     pub(crate) fingerprint: String,
     pub(crate) caveats: Vec<String>,
     pub(crate) factors: Vec<String>,
+    /// The words of each factor's classes, if any factor has some. The first release kept none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    words: Option<Vec<Vec<String>>>,
     /// Of the user's own images. The first release kept none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) account: Option<Account>,
@@ -118,11 +121,12 @@ impl Store {
     }
 
     pub(crate) fn labels(&self) -> Option<Labels> {
-        let Meta { rows, factors, .. } = &self.meta;
+        let Meta { rows, factors, words, .. } = &self.meta;
         let values: &[[u8; 8]] = self.map[self.starts[1]..self.starts[2]].as_chunks().0;
         let value = |(row, factor)| f64::from_le_bytes(values[row * factors.len() + factor]);
-        (!factors.is_empty())
-            .then(|| Labels::new(factors.clone(), Array2::from_shape_fn((*rows, factors.len()), value)))
+        let mut labels = Labels::new(factors.clone(), Array2::from_shape_fn((*rows, factors.len()), value));
+        labels.words.iter_mut().zip(words.iter().flatten()).for_each(|(own, stored)| own.clone_from(stored));
+        (!factors.is_empty()).then_some(labels)
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -214,6 +218,7 @@ impl<'a> Writer<'a> {
             fingerprint: hex::encode(self.digest.finalize()),
             caveats: extras.caveats,
             factors: extras.labels.as_ref().map_or_else(Vec::new, |labels| labels.names().to_vec()),
+            words: extras.labels.as_ref().map(|labels| labels.words.clone()).filter(|all| !all.concat().is_empty()),
             account: extras.account,
             faces: extras.faces.len(),
             name_bytes: names.len(),

@@ -29,6 +29,8 @@ mod error;
 mod evaluation;
 mod factors;
 mod inputs;
+#[doc(hidden)]
+pub mod interrupt;
 mod learn;
 mod limits;
 mod metric;

@@ -9,11 +9,13 @@ use serde_json::{Map, Value};
 /// The numbers in a line of the log that are no terms of the loss.
 const OTHERS: [&str; 3] = ["step", "seconds", "learning_rate"];
 
-/// One term of one stage's loss.
+/// One term of one stage's loss, or one score.
 #[derive(Clone, Debug)]
 pub struct Curve {
     /// The stage's name.
     pub stage: String,
+    /// The table in the log's lines that it is from. None for the loss in training.
+    pub part: Option<&'static str>,
     /// The term's name.
     pub term: String,
     /// Steps and values. There is at least one.
@@ -21,6 +23,11 @@ pub struct Curve {
 }
 
 impl Curve {
+    /// The part that has the losses on held-out rows.
+    pub const HOLDOUT: &str = "holdout";
+    /// The part that has the scores of `evaluate.every`.
+    pub const SCORES: &str = "scores";
+
     /// Those of a run folder; none if it has no log. A line that is being written is passed over.
     pub fn of_run(run: &Path) -> Vec<Self> {
         let Ok(log) = File::open(run.join("log.jsonl")) else { return Vec::new() };
@@ -29,11 +36,17 @@ impl Curve {
             let Ok(record) = serde_json::from_str::<Map<String, Value>>(&line) else { continue };
             let Some(stage) = record.get("stage").and_then(Value::as_str) else { continue };
             let Some(step) = record.get("step").and_then(Value::as_f64) else { continue };
-            for (term, value) in record.iter().filter(|(key, _)| !OTHERS.contains(&key.as_str())) {
-                let Some(value) = value.as_f64() else { continue };
-                match curves.iter_mut().find(|curve| curve.stage == stage && curve.term == *term) {
-                    Some(curve) => curve.points.push((step, value)),
-                    None => curves.push(Self { stage: stage.into(), term: term.clone(), points: vec![(step, value)] }),
+            for part in [None, Some(Self::HOLDOUT), Some(Self::SCORES)] {
+                let values = part.map_or(Some(&record), |name| record.get(name)?.as_object());
+                for (term, value) in values.into_iter().flatten().filter(|(key, _)| !OTHERS.contains(&key.as_str())) {
+                    let Some(value) = value.as_f64() else { continue };
+                    match curves.iter_mut().find(|own| own.stage == stage && own.part == part && own.term == *term) {
+                        Some(curve) => curve.points.push((step, value)),
+                        None => {
+                            let (stage, term) = (stage.into(), term.clone());
+                            curves.push(Self { stage, part, term, points: vec![(step, value)] });
+                        }
+                    }
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! The title and the row and column labels around a grid of cells.
 
-use crate::picture::Picture;
+use crate::Drawing;
 use crate::text::{Align, INK, Label, Style, words};
 
 pub(crate) const MARGIN: usize = 16;
@@ -26,9 +26,9 @@ pub(crate) struct Frame<'a> {
     pub(crate) aside: (usize, usize),
 }
 
-/// A picture with everything but the cells, and where those go.
+/// A drawing with everything but the cells, and where those go.
 pub(crate) struct Page {
-    pub(crate) picture: Picture,
+    pub(crate) drawing: Drawing,
     /// The top left corner of the grid.
     pub(crate) origin: (usize, usize),
     /// From one cell to the next, across and down.
@@ -56,27 +56,27 @@ impl Frame<'_> {
         let title_height = spaced(spaced(title.iter().map(Label::height).sum()));
         let top = MARGIN + title_height + spaced(largest(&columns, if upwards { Label::width } else { Label::height }));
         let bottom = top + (rows.len() * pitch.1).saturating_sub(self.gap).max(self.aside.1);
-        let mut picture = Picture::blank(right.max(MARGIN + largest(&title, Label::width)) + MARGIN, bottom + MARGIN);
+        let mut drawing = Drawing::blank(right.max(MARGIN + largest(&title, Label::width)) + MARGIN, bottom + MARGIN);
 
         let mut y = MARGIN;
         for label in &title {
-            label.draw(&mut picture, MARGIN, y, Align::Left, INK);
+            drawing.write(label, MARGIN, y, Align::Left, INK);
             y += label.height();
         }
         for (row, label) in rows.iter().enumerate().filter(|(_, label)| label.width() > 0) {
             let y = top + row * pitch.1 + (cell.1 - label.height()) / 2;
-            label.draw(&mut picture, left - SPACING - label.width(), y, Align::Right, INK);
+            drawing.write(label, left - SPACING - label.width(), y, Align::Right, INK);
         }
         for (column, label) in columns.iter().enumerate() {
             let x = left + column * pitch.0;
             if upwards {
-                label.draw_upwards(&mut picture, x + (cell.0 - label.height()) / 2, top - SPACING);
+                drawing.write_upwards(label, x + (cell.0 - label.height()) / 2, top - SPACING);
             } else {
                 let y = top - SPACING / 2 - label.height();
-                label.draw(&mut picture, x + (cell.0 - label.width()) / 2, y, Align::Centre, INK);
+                drawing.write(label, x + (cell.0 - label.width()) / 2, y, Align::Centre, INK);
             }
         }
-        Page { picture, origin: (left, top), pitch }
+        Page { drawing, origin: (left, top), pitch }
     }
 
     /// The first line of the title is its heading, and the others are a caption.
@@ -128,7 +128,7 @@ mod tests {
                     Frame { title: "", rows, columns: &columns, column_count: 3, style, cell, gap: 2, aside: (0, 0) }
                         .draw();
                 let (picture, (left, top), from, to) =
-                    (&page.picture, page.origin, page.corner(1, 1), page.corner(2, 2));
+                    (&page.drawing.render(), page.origin, page.corner(1, 1), page.corner(2, 2));
                 let all = (0..picture.height()).flat_map(|y| (0..picture.width()).map(move |x| (x, y)));
                 let inked: Vec<_> = all.filter(|&(x, y)| picture.get(x, y) != WHITE).collect();
                 let beside = |&(x, y): &(usize, usize)| (MARGIN..left).contains(&x) && (from.1..to.1).contains(&y);

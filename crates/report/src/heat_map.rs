@@ -2,6 +2,7 @@
 
 use ndarray::ArrayView2;
 
+use crate::Drawing;
 use crate::frame::Frame;
 use crate::picture::{Colour, Picture, WHITE, mix};
 use crate::text::{Align, INK, Label, Style};
@@ -73,6 +74,11 @@ impl Scale {
 /// Colours run from zero to the largest magnitude: blue above zero, red below, and grey for NaN and infinity. Up to 64
 /// rows and 24 columns, each cell shows its value too. Missing labels are left blank.
 pub fn heat_map(title: &str, values: ArrayView2<f64>, rows: &[String], columns: &[String]) -> Picture {
+    draw_heat_map(title, values, rows, columns).render()
+}
+
+/// As [`heat_map`], for any format.
+pub fn draw_heat_map(title: &str, values: ArrayView2<f64>, rows: &[String], columns: &[String]) -> Drawing {
     let scale = Scale::of(values);
     let ticks = [0.0, 0.5, 1.0].map(|share| (share, scale.label(scale.down_the_bar(share))));
     let text_width = ticks.iter().map(|(_, label)| label.width()).max().unwrap_or(0);
@@ -98,26 +104,26 @@ pub fn heat_map(title: &str, values: ArrayView2<f64>, rows: &[String], columns: 
     let (width, height) = (page.pitch.0 - 1, page.pitch.1 - 1);
     for ((row, column), &value) in values.indexed_iter() {
         let (x, y) = page.corner(row, column);
-        page.picture.fill(x, y, width, height, scale.colour(value));
+        page.drawing.fill(x, y, width, height, scale.colour(value));
         if printed {
             let label = scale.label(value);
             let ink = if value.is_finite() && value.abs() > 0.6 * scale.top { WHITE } else { INK };
             let (x, y) = (x + (width - label.width()) / 2, y + (height - label.height()) / 2);
-            label.draw(&mut page.picture, x, y, Align::Centre, ink);
+            page.drawing.write(&label, x, y, Align::Centre, ink);
         }
     }
 
     let (left, top) = page.corner(0, values.ncols());
     let (left, span) = (left + BAR_DISTANCE - 1, (bar_height - 1) as f64);
     for y in 0..bar_height {
-        page.picture.fill(left, top + y, BAR_WIDTH, 1, scale.colour(scale.down_the_bar(y as f64 / span)));
+        page.drawing.fill(left, top + y, BAR_WIDTH, 1, scale.colour(scale.down_the_bar(y as f64 / span)));
     }
     for (share, label) in ticks {
         let y = top + (share * span) as usize;
-        page.picture.fill(left + BAR_WIDTH, y, TICK, 1, INK);
-        label.draw(&mut page.picture, left + BAR_WIDTH + 2 * TICK, y - label.height() / 2, Align::Left, INK);
+        page.drawing.fill(left + BAR_WIDTH, y, TICK, 1, INK);
+        page.drawing.write(&label, left + BAR_WIDTH + 2 * TICK, y - label.height() / 2, Align::Left, INK);
     }
-    page.picture
+    page.drawing
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@
 mod animation;
 mod chart;
 mod curves;
+mod drawing;
 mod frame;
 mod heat_map;
 mod mesh;
@@ -33,7 +34,8 @@ mod typeset;
 
 pub use animation::animation;
 pub use chart::Chart;
-pub use heat_map::{heat_map, shade};
+pub use drawing::Drawing;
+pub use heat_map::{draw_heat_map, heat_map, shade};
 pub use mesh::mesh_picture;
 pub use page::Page;
 pub use picture::Picture;
@@ -44,7 +46,7 @@ pub use text_table::text_table;
 pub use typeset::Typeset;
 
 #[doc(hidden)]
-pub use self::{curves::Curve, mesh::centre_mesh, spreadsheet::spreadsheet_text};
+pub use self::{curves::Curve, mesh::centre_mesh, spreadsheet::spreadsheet_text, typeset::Manuscript};
 
 /// The name of the page in a run's or a study's folder.
 #[doc(hidden)]

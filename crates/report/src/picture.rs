@@ -72,6 +72,15 @@ impl Picture {
         self.pixels.as_chunks_mut().0[y * self.width + x] = colour;
     }
 
+    pub(crate) fn blend(&mut self, x: usize, y: usize, ink: Colour, cover: f32) {
+        self.set(x, y, mix(self.get(x, y), ink, cover));
+    }
+
+    /// The pixels, and whether they are grey.
+    pub(crate) fn bytes(&self) -> (&[u8], bool) {
+        (&self.pixels, self.channels == 1)
+    }
+
     pub(crate) fn fill(&mut self, left: usize, top: usize, width: usize, height: usize, colour: Colour) {
         for y in top..top + height {
             (left..left + width).for_each(|x| self.set(x, y, colour));

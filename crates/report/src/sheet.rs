@@ -1,9 +1,9 @@
 //! Labelled grids of pictures.
 
-use crate::Picture;
 use crate::frame::Frame;
 use crate::picture::WHITE;
 use crate::text::Style;
+use crate::{Drawing, Picture};
 
 /// Pictures are enlarged by the largest whole factor that keeps them within this many pixels.
 const SIDE: usize = 96;
@@ -32,6 +32,11 @@ impl Sheet {
 
     /// Draws the sheet. Small pictures are enlarged without smoothing, and long labels are wrapped or turned.
     pub fn render(&self) -> Picture {
+        self.draw().render()
+    }
+
+    /// As [`Self::render`], for any format.
+    pub fn draw(&self) -> Drawing {
         let pictures = || self.rows.iter().flat_map(|(_, pictures)| pictures);
         let zoom = |picture: &Picture| (SIDE / picture.width().max(picture.height()).max(1)).max(1);
         let longest = |side: fn(&Picture) -> usize| pictures().map(|picture| side(picture) * zoom(picture)).max();
@@ -53,12 +58,12 @@ impl Sheet {
                 let (x, y) = page.corner(row, column);
                 let (x, y) = (x + (page.pitch.0 - GAP - width) / 2, y + (page.pitch.1 - GAP - height) / 2);
                 if picture.get(0, 0).iter().zip(WHITE).all(|(value, white)| white - value < 24) {
-                    page.picture.fill(x - 1, y - 1, width + 2, height + 2, OUTLINE);
+                    page.drawing.fill(x - 1, y - 1, width + 2, height + 2, OUTLINE);
                 }
-                page.picture.paste(picture, x, y, zoom(picture));
+                page.drawing.paste(picture, x, y, zoom(picture));
             }
         }
-        page.picture
+        page.drawing
     }
 }
 
@@ -79,6 +84,18 @@ mod tests {
         for (x, y) in (0..96 * 96).map(|i| (i % 96, i / 96)) {
             assert_eq!(sheet.get(second + x, second + y), ramp.get(x / 3, y / 3));
         }
+    }
+
+    #[test]
+    fn an_svg_has_the_labels_as_text_and_the_pictures_as_they_are() {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        let ramp = Picture::new(2, 2, 1, vec![0, 50, 100, 150]);
+        let rows = vec![("<b> & c".to_owned(), vec![ramp.clone()])];
+        let svg = Sheet { title: "Größe".into(), rows, ..Sheet::default() }.draw().to_svg().unwrap();
+        assert!(svg.contains(">Größe</text>") && svg.contains(">&lt;b&gt; &amp; c</text>"), "{svg}");
+        assert!(
+            svg.contains(r#"width="96" height="96""#) && svg.contains(&BASE64_STANDARD.encode(ramp.to_png().unwrap()))
+        );
     }
 
     #[test]

@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use ab_glyph::{Font, FontRef, ScaleFont, point};
 
-use crate::picture::{Colour, Picture, mix};
+use crate::picture::Colour;
 
 pub(crate) const INK: Colour = [24, 26, 32];
 
 /// The second has symbols, such as arrows, that the first lacks.
-static FONTS: LazyLock<[FontRef<'static>; 2]> = LazyLock::new(|| {
+pub(crate) static FONTS: LazyLock<[FontRef<'static>; 2]> = LazyLock::new(|| {
     [epaint_default_fonts::UBUNTU_LIGHT, epaint_default_fonts::HACK_REGULAR]
         .map(|bytes| FontRef::try_from_slice(bytes).expect("the embedded fonts are valid"))
 });
@@ -17,7 +17,7 @@ static FONTS: LazyLock<[FontRef<'static>; 2]> = LazyLock::new(|| {
 const OVERHANG: usize = 1;
 
 /// The size and weight of text, in pixels.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Style {
     pub(crate) size: f32,
     /// The font is light, so each letter is struck twice, this far apart.
@@ -33,6 +33,15 @@ impl Style {
         (self.size * 1.15).ceil() as usize
     }
 
+    /// The size as other formats give it: that of an em, and not from the ascent to the descent.
+    pub(crate) fn em(self) -> f32 {
+        (10.0 * self.em_in(&FONTS[0])).round() / 10.0
+    }
+
+    pub(crate) fn em_in(self, font: &FontRef) -> f32 {
+        self.size * font.units_per_em().expect("the embedded fonts are valid") / font.height_unscaled()
+    }
+
     fn advance(self, letter: char) -> f32 {
         let font = font_of(letter).as_scaled(self.size);
         font.h_advance(font.glyph_id(letter)) + self.weight / 2.0
@@ -44,7 +53,11 @@ impl Style {
 }
 
 fn font_of(letter: char) -> &'static FontRef<'static> {
-    FONTS.iter().find(|font| font.glyph_id(letter).0 != 0).unwrap_or(&FONTS[0])
+    &FONTS[font_number(letter)]
+}
+
+pub(crate) fn font_number(letter: char) -> usize {
+    FONTS.iter().position(|font| font.glyph_id(letter).0 != 0).unwrap_or(0)
 }
 
 /// The pieces of `text` after which a line may break.
@@ -53,7 +66,7 @@ pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Where the lines of a label lie within its width.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Align {
     Left = 0,
     Centre = 1,
@@ -61,9 +74,18 @@ pub(crate) enum Align {
 }
 
 /// Text that has been broken into lines.
+#[derive(Clone, Debug)]
 pub(crate) struct Label {
     lines: Vec<String>,
-    style: Style,
+    pub(crate) style: Style,
+}
+
+/// One line, and its place from the top left corner of its label.
+pub(crate) struct Line<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) start: f32,
+    pub(crate) width: f32,
+    pub(crate) baseline: f32,
 }
 
 impl Label {
@@ -102,23 +124,21 @@ impl Label {
         self.lines.len() * self.style.line_height()
     }
 
-    /// Draws the label with its top left corner at `(left, top)`.
-    pub(crate) fn draw(&self, picture: &mut Picture, left: usize, top: usize, align: Align, ink: Colour) {
-        self.strike(align, |x, y, cover| blend(picture, left + x, top + y, ink, cover));
-    }
-
-    /// Draws the label to be read upwards, with its start at the bottom, just above `(left, bottom)`.
-    pub(crate) fn draw_upwards(&self, picture: &mut Picture, left: usize, bottom: usize) {
-        self.strike(Align::Left, |x, y, cover| blend(picture, left + y, bottom - 1 - x, INK, cover));
+    pub(crate) fn lines(&self, align: Align) -> impl Iterator<Item = Line<'_>> {
+        let (style, width) = (self.style, self.width());
+        self.lines.iter().enumerate().map(move |(index, text)| Line {
+            text,
+            start: (OVERHANG + (width - style.width(text)) * align as usize / 2) as f32,
+            width: (style.width(text) - 2 * OVERHANG) as f32,
+            baseline: (index * style.line_height()) as f32 + (style.size * 0.87).round(),
+        })
     }
 
     /// Gives `put` each inked pixel within the label's width and height, and how much of it is covered.
-    fn strike(&self, align: Align, mut put: impl FnMut(usize, usize, f32)) {
+    pub(crate) fn strike(&self, align: Align, mut put: impl FnMut(usize, usize, f32)) {
         let (style, width, height) = (self.style, self.width(), self.height());
-        for (index, line) in self.lines.iter().enumerate() {
-            let mut pen = (OVERHANG + (width - style.width(line)) * align as usize / 2) as f32;
-            let baseline = (index * style.line_height()) as f32 + (style.size * 0.87).round();
-            for letter in line.chars() {
+        for Line { text, start: mut pen, baseline, .. } in self.lines(align) {
+            for letter in text.chars() {
                 let font = font_of(letter);
                 for offset in [0.0, style.weight] {
                     let glyph =
@@ -136,10 +156,6 @@ impl Label {
             }
         }
     }
-}
-
-fn blend(picture: &mut Picture, x: usize, y: usize, ink: Colour, cover: f32) {
-    picture.set(x, y, mix(picture.get(x, y), ink, cover));
 }
 
 #[cfg(test)]

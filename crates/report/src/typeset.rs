@@ -40,6 +40,12 @@ impl Typeset {
 
     /// A floating table that needs the package booktabs.
     pub fn to_latex(&self) -> String {
+        let caption = [&self.caption].into_iter().chain(&self.notes).map(|text| latex(text)).collect::<Vec<_>>();
+        let (caption, tabular) = (caption.join(" "), self.tabular(&[]));
+        format!("\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{tabular}\\end{{table}}\n")
+    }
+
+    fn tabular(&self, bold: &[(usize, usize)]) -> String {
         // The braces keep a first cell that starts with `[` or `*` from being read as part of the line end before it.
         let line = |cells: Vec<String>| format!("{{}}{} \\\\\n", cells.join(" & "));
         let mut groups = Vec::new();
@@ -54,13 +60,54 @@ impl Typeset {
         }
         let groups = if rules.is_empty() { String::new() } else { format!("{} \\\\\n{rules}\n", groups.join(" & ")) };
         let names = line(self.columns.iter().map(|(_, name)| latex(name)).collect());
-        let body: String = self.rows.iter().map(|row| line(row.iter().map(|cell| latex(cell)).collect())).collect();
-        let caption = [&self.caption].into_iter().chain(&self.notes).map(|text| latex(text)).collect::<Vec<_>>();
+        let cell = |at: (usize, usize), text: &String| match bold.contains(&at) {
+            true => format!("\\textbf{{{}}}", latex(text)),
+            false => latex(text),
+        };
+        let row = |(row, cells): (usize, &Vec<String>)| {
+            line((0..).zip(cells).map(|(at, text)| cell((row, at), text)).collect())
+        };
+        let body: String = self.rows.iter().enumerate().map(row).collect();
         format!(
-            "\\begin{{table}}\n\\centering\n\\caption{{{}}}\n\\begin{{tabular}}{{l{}}}\n\\toprule\n{groups}{names}\
-             \\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n\\end{{table}}\n",
-            caption.join(" "),
+            "\\begin{{tabular}}{{l{}}}\n\\toprule\n{groups}{names}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n",
             "r".repeat(self.columns.len().saturating_sub(1))
+        )
+    }
+}
+
+/// A table as a paper has it: a short caption, and its notes in small type below.
+#[derive(Clone, Debug, Default)]
+pub struct Manuscript {
+    /// The cells, the caption and the notes.
+    pub table: Typeset,
+    /// What `\ref` calls it, after `tab:`.
+    pub label: String,
+    /// The row and the column of each cell that is set in bold.
+    pub bold: Vec<(usize, usize)>,
+    /// For the author: they become comments.
+    pub remarks: Vec<String>,
+}
+
+impl Manuscript {
+    /// A floating table that needs the package booktabs. With graphicx loaded, it shrinks to the width of the text.
+    pub fn to_latex(&self) -> String {
+        let remarks = self
+            .remarks
+            .iter()
+            .map(|remark| format!("% {}\n", remark.replace(char::is_control, " ").replace("^^", "^ ^")));
+        let words = self.label.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let notes: Vec<_> = self.table.notes.iter().map(|note| latex(note)).collect();
+        let notes =
+            (!notes.is_empty()).then(|| format!("\\par\\smallskip{{\\footnotesize {}\\par}}\n", notes.join(" ")));
+        format!(
+            "{}\\begin{{table}}\n\\centering\n\\caption{{{}}}\n\\label{{tab:{}}}\n\
+             \\providecommand{{\\resizebox}}[3]{{#3}}\n\
+             \\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n{}}}\n{}\\end{{table}}\n",
+            remarks.collect::<String>(),
+            latex(&self.table.caption),
+            words.collect::<Vec<_>>().join("-").to_lowercase(),
+            self.table.tabular(&self.bold).trim_end(),
+            notes.unwrap_or_default(),
         )
     }
 }
@@ -87,6 +134,9 @@ fn latex(text: &str) -> String {
         '<' | '>' | '|' => format!("${letter}$"),
         '±' => "$\\pm$".to_owned(),
         '†' => "$^\\dagger$".to_owned(),
+        '‡' => "$^\\ddagger$".to_owned(),
+        '↑' => "$\\uparrow$".to_owned(),
+        '↓' => "$\\downarrow$".to_owned(),
         'β' => "$\\beta$".to_owned(),
         'γ' => "$\\gamma$".to_owned(),
         'λ' => "$\\lambda$".to_owned(),

@@ -12,6 +12,8 @@ pub struct Resolved {
     pub method: String,
     /// Whether the method is weakly supervised, which tables mark.
     pub uses_pairs: bool,
+    /// Whether it learns from some labels, which tables mark too.
+    pub uses_labels: bool,
     /// Every dotted key that the method has.
     pub keys: Vec<String>,
     /// The text that gives this config again.
@@ -29,6 +31,9 @@ pub trait Experiments {
 
     /// Reads a file or a preset, and applies `(dotted key, value)` overrides in order.
     fn load(&self, file_or_preset: &str, overrides: &[(String, String)]) -> Result<Resolved, Cause>;
+
+    /// Only the `[data]` table, at its defaults but for the overrides. It has the `keys` and the `toml`.
+    fn load_data(&self, overrides: &[(String, String)]) -> Result<Resolved, Cause>;
 
     /// Reads TOML text, which messages call `name`.
     fn read(&self, name: &str, toml: &str) -> Result<Resolved, Cause>;

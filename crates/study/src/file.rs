@@ -61,7 +61,14 @@ pub struct StudyFile {
 pub(crate) struct MethodEntry {
     pub(crate) name: Option<String>,
     /// A preset or a file. `{dataset}` stands for the dataset's name.
-    pub(crate) preset: String,
+    pub(crate) preset: Option<String>,
+    /// In place of a preset: a file of another program's codes. `{seed}` stands for the seed.
+    pub(crate) codes: Option<String>,
+    /// Whether that program learned from these.
+    #[serde(default)]
+    pub(crate) pairs: bool,
+    #[serde(default)]
+    pub(crate) labels: bool,
     #[serde(default)]
     pub(crate) set: Table,
     #[serde(default)]
@@ -81,6 +88,9 @@ pub struct Evaluate {
     pub representation: Option<String>,
     /// The feature network's name or file.
     pub model: Option<String>,
+    /// Which rows: `all`, `train` or `holdout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on: Option<String>,
 }
 
 impl StudyFile {

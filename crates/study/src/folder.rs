@@ -99,7 +99,7 @@ impl StudyFolder {
         if self.0.exists() && !self.is_vacant() && !self.was_a_study() {
             return Err(Error::Occupied { path: self.0.clone() });
         }
-        for run in plan.runs.iter().filter(|run| self.run(run).exists()) {
+        for run in plan.runs.iter().filter(|run| run.codes.is_none() && self.run(run).exists()) {
             let resumable = experiments.require_resumable(&run.name, &run.config, &self.run(run));
             resumable.map_err(|cause| Error::within("a run cannot be resumed", cause))?;
         }
@@ -138,6 +138,7 @@ impl StudyFolder {
             protocol: scored.protocol,
             notes: missed.chain(scored.notes).collect(),
         };
+        fs::create_dir_all(self.run(run)).during("write in", &self.0)?;
         write_json(&self.run(run).join(SCORES), &stored)
     }
 

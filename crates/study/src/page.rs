@@ -56,12 +56,16 @@ impl Results<'_> {
                 cohorts.push(Cohort { title: format!("{method} on {name}"), runs: runs.collect() });
             }
         }
+        cohorts.retain(|cohort| cohort.runs.iter().any(|run| !run.curves.is_empty()));
         cohorts
     }
 
     fn curves(&self, run: &PlannedRun) -> Vec<Curve> {
         let mut curves = Curve::of_run(&self.folder.run(run));
         curves.retain(|curve| curve.stage == "main");
+        for curve in &mut curves {
+            curve.term = curve.part.map_or_else(|| curve.term.clone(), |part| format!("{part}: {}", curve.term));
+        }
         curves
     }
 
@@ -79,6 +83,7 @@ impl Results<'_> {
         let link = |(run, standing): (&PlannedRun, &Standing)| {
             let text = format!("{}, {}, seed {}", labels[run.row], self.plan.datasets[run.dataset], run.seed);
             let (path, remark) = match standing {
+                Standing::Scored(_) if run.codes.is_some() => (None, "is another program's codes"),
                 Standing::Scored(_) => (Some(format!("runs/{}/{PAGE_FILE}", run.name)), ""),
                 Standing::Failed => (Some(format!("logs/{}.log", run.name)), "failed"),
                 Standing::Unfinished => (None, "is not finished"),
@@ -123,7 +128,14 @@ fn add_correlations(page: &mut Page, cohorts: &[Cohort], scores: &[String]) {
             line
         };
         page.subheading(&format!("{title}, {} runs", scored.len()));
-        page.table(&header, &terms(scored.iter().copied()).into_iter().map(line).collect::<Vec<_>>());
+        page.table(
+            &header,
+            &terms(scored.iter().copied())
+                .into_iter()
+                .filter(|term| !term.starts_with(Curve::SCORES))
+                .map(line)
+                .collect::<Vec<_>>(),
+        );
     }
 }
 

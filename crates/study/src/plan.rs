@@ -1,5 +1,7 @@
 //! A study with every run resolved.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Evaluate, file::Statistic, published::Published};
@@ -32,13 +34,15 @@ pub(crate) struct Variant {
     pub(crate) name: String,
     pub(crate) method: String,
     pub(crate) pairs: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) labels: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) representation: Option<String>,
 }
 
 impl Variant {
     pub(crate) fn label(&self) -> String {
-        marked(&self.name, self.pairs)
+        marked(&self.name, self.pairs) + if self.labels { " ‡" } else { "" }
     }
 }
 
@@ -55,8 +59,11 @@ pub struct PlannedRun {
     pub(crate) row: usize,
     pub(crate) dataset: usize,
     pub(crate) seed: u64,
-    /// Resolved TOML.
+    /// Resolved TOML. Of a rival's run, only the `[data]` table.
     pub config: String,
+    /// Another program's codes, which are scored in place of a model's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub codes: Option<PathBuf>,
 }
 
 /// A study with every run resolved, as its folder keeps it in `study.json`.
@@ -82,6 +89,14 @@ impl Plan {
     /// Seed by seed, so that a study which is cut short has every cell.
     pub fn runs(&self) -> &[PlannedRun] {
         &self.runs
+    }
+
+    /// The names of the scores that give its keys.
+    pub fn metrics(&self) -> Vec<&str> {
+        let mut metrics: Vec<_> = self.scores.iter().filter_map(|key| key.split('.').next()).collect();
+        metrics.sort_unstable();
+        metrics.dedup();
+        metrics
     }
 
     /// What was changed in the study's file.

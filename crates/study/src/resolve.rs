@@ -1,8 +1,12 @@
 //! From a study's file to its plan: every run's config is resolved and checked before any starts.
 
-use std::{collections::HashSet, path::Path};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use factorflow_data::DataConfig;
+use sha2::{Digest, Sha256};
 
 use crate::{
     Cause, Changes, Experiments, Plan, PlannedRun, Resolved, StudyFile,
@@ -105,14 +109,6 @@ impl Plan {
         }
         Ok(())
     }
-
-    /// The names of the scores that give its keys, with commas between them.
-    fn metrics(&self) -> String {
-        let mut metrics: Vec<_> = self.scores.iter().filter_map(|key| key.split('.').next()).collect();
-        metrics.sort_unstable();
-        metrics.dedup();
-        metrics.join(",")
-    }
 }
 
 impl Resolver<'_> {
@@ -120,22 +116,32 @@ impl Resolver<'_> {
     fn add_row(&mut self, combination: &Combination, seeds: &[u64]) -> Result<()> {
         let Combination { entry, name, .. } = combination;
         let row = self.plan.rows.len();
+        for (mark, count) in [("{seed}", seeds.len()), ("{dataset}", self.file.datasets.len())] {
+            let has_own = count == 1 || entry.codes.as_ref().is_none_or(|pattern| pattern.contains(mark));
+            require(
+                has_own,
+                format!("the `codes` of `{name}` would be one file for several runs. Put {mark} in the name"),
+            )?;
+        }
         for (dataset, source) in self.file.datasets.iter().enumerate() {
             for &seed in seeds {
-                let config = self.config(combination, source, seed);
+                let codes = entry.codes.as_ref().map(|pattern| self.codes(pattern, source, seed));
+                let config =
+                    self.config(combination, source, seed).and_then(|config| of_codes(config, codes.as_deref()));
                 let config =
                     config.map_err(|cause| Error::within(format!("the method `{name}` on {source}"), cause))?;
                 if self.plan.rows.len() == row {
                     self.plan.rows.push(Variant {
                         name: name.clone(),
                         method: config.method,
-                        pairs: config.uses_pairs,
+                        pairs: config.uses_pairs || entry.pairs,
+                        labels: config.uses_labels || entry.labels,
                         representation: entry.representation.clone(),
                     });
                     self.experiments.check_evaluate(&self.plan.evaluate_of_row(row)).map_err(Error::invalid)?;
                 }
                 let name = format!("{}-{}-seed{seed}", slug(name), slug(&self.plan.datasets[dataset]));
-                self.plan.runs.push(PlannedRun { name, row, dataset, seed, config: config.toml });
+                self.plan.runs.push(PlannedRun { name, row, dataset, seed, config: config.toml, codes });
             }
         }
         Ok(())
@@ -146,8 +152,8 @@ impl Resolver<'_> {
     fn config(&mut self, combination: &Combination, source: &str, seed: u64) -> Result<Resolved, Cause> {
         let preset = self.preset(combination.entry, source);
         let method: Overrides = combination.overrides.iter().filter(|(key, _)| key == "method").cloned().collect();
-        let keys = self.experiments.load(&preset, &method)?.keys;
-        let applies = |(key, _): &(String, String)| keys.contains(key);
+        let keys = self.load(preset.as_deref(), &method)?.keys;
+        let applies = |(key, _): &(String, String)| keys.iter().any(|own| is_within(key, own));
 
         let mut written = vec![("data.source".to_owned(), source.to_owned())];
         written.extend(as_overrides(&self.file.set).into_iter().filter(applies));
@@ -157,33 +163,53 @@ impl Resolver<'_> {
         if let Some((key, _)) = overrides.iter().find(|(key, _)| FIXED.contains(&key.as_str())) {
             return Err(Error::FixedKey { key: key.clone() }.into());
         }
-        overrides.push(("seed".to_owned(), seed.to_string()));
-        overrides.push(("evaluate.metrics".to_owned(), self.plan.metrics()));
+        if preset.is_some() {
+            overrides.push(("seed".to_owned(), seed.to_string()));
+            overrides.push(("evaluate.metrics".to_owned(), self.plan.metrics().join(",")));
+        }
         self.known_keys.extend(keys);
-        self.experiments.load(&preset, &overrides)
+        self.load(preset.as_deref(), &overrides)
+    }
+
+    /// A rival has no preset, and only the keys of the data.
+    fn load(&self, preset: Option<&str>, overrides: &[(String, String)]) -> Result<Resolved, Cause> {
+        preset.map_or_else(|| self.experiments.load_data(overrides), |preset| self.experiments.load(preset, overrides))
+    }
+
+    /// A rival's file for one run.
+    fn codes(&self, pattern: &str, source: &str, seed: u64) -> PathBuf {
+        self.file.base.join(pattern.replace("{dataset}", &stem(source)).replace("{seed}", &seed.to_string()))
     }
 
     /// Refuses a key that is set for every method that has it, and that none has.
     fn check_shared_keys(&self) -> Result<()> {
         let mut shared = as_overrides(&self.file.set).into_iter().chain(self.plan.changes.overrides.iter().cloned());
-        if let Some(unknown) = shared.find(|(key, _)| !self.known_keys.contains(key)) {
+        if let Some(unknown) = shared.find(|(key, _)| !self.known_keys.iter().any(|own| is_within(key, own))) {
             // The loader knows the nearest valid key.
             let preset = self.preset(&self.file.methods[0], &self.file.datasets[0]);
-            self.experiments.load(&preset, &[unknown]).map_err(Error::invalid)?;
+            self.load(preset.as_deref(), &[unknown]).map_err(Error::invalid)?;
         }
         Ok(())
     }
 
     /// A built-in preset, or else a file beside the study.
-    fn preset(&self, entry: &MethodEntry, source: &str) -> String {
-        let name = entry.preset.replace("{dataset}", &stem(source));
+    fn preset(&self, entry: &MethodEntry, source: &str) -> Option<String> {
+        let name = entry.preset.as_ref()?.replace("{dataset}", &stem(source));
         let path = self.file.base.join(&name);
-        if !self.experiments.is_preset(&name) && path.exists() { path.to_string_lossy().into_owned() } else { name }
+        Some(if !self.experiments.is_preset(&name) && path.exists() {
+            path.to_string_lossy().into_owned()
+        } else {
+            name
+        })
     }
 }
 
 fn combinations_of<'a>(entry: &'a MethodEntry, changes: &Changes) -> Result<Vec<Combination<'a>>> {
-    let name = entry.name.clone().unwrap_or_else(|| stem(&entry.preset.replace("-{dataset}", "")));
+    let name = match (&entry.preset, &entry.codes, &entry.name) {
+        (Some(_), None, Some(name)) | (None, Some(_), Some(name)) => name.clone(),
+        (Some(preset), None, None) => stem(&preset.replace("-{dataset}", "")),
+        _ => return Err(Error::invalid("each of the `methods` needs a `preset`, or else `codes` and a `name`")),
+    };
     let mut combinations = vec![Combination { entry, name, overrides: as_overrides(&entry.set) }];
     for (key, values) in dotted(&entry.sweep) {
         let values = values.as_array().filter(|values| !values.is_empty());
@@ -205,10 +231,24 @@ fn combinations_of<'a>(entry: &'a MethodEntry, changes: &Changes) -> Result<Vec<
     Ok(combinations)
 }
 
+/// Whether `key` is `own`, or an entry of that, as `data.holdout.person` is.
+fn is_within(key: &str, own: &str) -> bool {
+    key.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Heads a rival's config with the hash of its `codes`, so that other codes are scored anew.
+fn of_codes(mut config: Resolved, codes: Option<&Path>) -> Result<Resolved, Cause> {
+    if let Some(path) = codes {
+        let hash = Sha256::digest(std::fs::read(path).during("read", path)?);
+        config.toml = format!("# codes: {}\n{}", hex::encode(hash), config.toml);
+    }
+    Ok(config)
+}
+
 /// Makes a key's path relative to the study's file.
 fn in_place(base: &Path, (key, value): (String, String)) -> (String, String) {
     let is_path = match key.as_str() {
-        "data.labels" | "data.pairs" => true,
+        "data.labels" | "data.pairs" | "from" => true,
         "data.source" => !DataConfig::is_name(&value),
         _ => false,
     };

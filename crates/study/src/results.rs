@@ -12,7 +12,8 @@ impl Standing {
     fn read(plan: &Plan, run: &PlannedRun, folder: &StudyFolder, experiments: &dyn Experiments) -> Self {
         // A later release may have more keys, so configs are compared as it resolves them.
         let resolved = |toml: &str| experiments.read(&run.name, toml).ok().map(|config| config.toml);
-        let is_same = |toml: &str| toml == run.config || resolved(toml) == resolved(&run.config);
+        let is_same =
+            |toml: &str| toml == run.config || (run.codes.is_none() && resolved(toml) == resolved(&run.config));
         match folder.stored_scores(run) {
             Some(stored) if stored.evaluate == plan.evaluate_of(run) && is_same(&stored.config) => {
                 Self::Scored(Box::new(stored))

@@ -5,7 +5,7 @@ mod presets;
 mod tests;
 
 use factorflow_base::rules::{self, Checked};
-use factorflow_data::{DataConfig, Shape};
+use factorflow_data::{DataConfig, DataTable, Shape};
 use factorflow_train::config::{Settings, Source, load_data};
 
 pub use self::presets::Preset;
@@ -36,6 +36,14 @@ impl Config {
 
     /// A `[data]` table with `(dotted key, value)` overrides, for using data outside training.
     pub fn load_data(base: &DataConfig, overrides: &[(String, String)]) -> Result<DataConfig, Error> {
+        let table = Self::load_data_table(&base.clone().into(), overrides)?;
+        let problem = "a `DataConfig` has no place for one of these keys. Use `Config::load_data_table`".to_owned();
+        let fits = table.selection == Default::default();
+        if fits { Ok(table.config) } else { Err(Error::Config { place: "override".to_owned(), problem }) }
+    }
+
+    /// As [`Self::load_data`], with every key of the table.
+    pub fn load_data_table(base: &DataTable, overrides: &[(String, String)]) -> Result<DataTable, Error> {
         load_data(base, overrides)
     }
 
@@ -74,8 +82,18 @@ impl Config {
         step < self.steps() && step.is_multiple_of(self.0.common().evaluate.every)
     }
 
-    /// The `[data]` table.
+    /// Whether `[supervise]` gives it some labels.
+    pub fn uses_labels(&self) -> bool {
+        self.0.uses_labels()
+    }
+
+    /// The `[data]` table, without the keys that choose files, factors and rows.
     pub fn data(&self) -> &DataConfig {
+        self.data_table()
+    }
+
+    /// The whole `[data]` table.
+    pub fn data_table(&self) -> &DataTable {
         &self.0.common().data
     }
 

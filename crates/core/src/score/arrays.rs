@@ -1,12 +1,14 @@
 //! The scores that need only codes and factors.
 
-use factorflow_data::Codes;
-use factorflow_metrics::{Factors, Options, evaluate};
-use ndarray::{ArrayView2, ArrayView3};
-use serde_json::Value;
+use std::path::Path;
 
-use super::{Matrix, Report, Request, Score, repeats::over_seeds};
-use crate::{Error, Representation, arguments, represent::represent};
+use factorflow_data::{Codes, Dataset, read_codes_of};
+use factorflow_metrics::{Factors, Options, evaluate};
+use ndarray::{ArrayView2, ArrayView3, Axis};
+use serde_json::{Value, json};
+
+use super::{Matrix, Report, Request, Score, matches::labelled, repeats::over_seeds};
+use crate::{Error, On, Representation, arguments, represent::represent};
 
 pub(super) const INFORMATION: &str = "Mutual information (nats)";
 
@@ -30,6 +32,26 @@ pub fn score_codes(codes: &Codes, factors: &Factors, request: &Request) -> Resul
         }
         Ok(())
     })
+}
+
+/// Scores a file with the codes of every row of a dataset as a run's would be, if it had held out these rows.
+#[doc(hidden)]
+pub fn score_codes_on(path: &Path, dataset: &Dataset, held_out: &[usize], request: &Request) -> Result<Report, Error> {
+    let unsuitable =
+        |reason: &str| Error::UnsuitableData { name: dataset.name().to_owned(), reason: reason.to_owned() };
+    let part = match request.on {
+        On::All => dataset.clone(),
+        On::Train => dataset.without(held_out),
+        On::Holdout if held_out.is_empty() => return Err(unsuitable("no rows are held out. Set data.holdout")),
+        On::Holdout => dataset.part(held_out),
+    };
+    let (rows, factors) = labelled(&part)?.map_err(unsuitable)?;
+    let mut codes = read_codes_of(path, dataset)?;
+    codes.values = codes.values.select(Axis(0), &(0..rows.len()).map(|row| rows.row_in_whole(row)).collect::<Vec<_>>());
+    let mut report = score_codes(&codes, &factors, request)?;
+    report.record("dataset", json!({ "name": dataset.name(), "rows": part.len(), "on": request.on.name() }));
+    report.notes.extend(dataset.caveats().iter().map(|caveat| format!("{} is {caveat}", dataset.name())));
+    Ok(report)
 }
 
 pub(super) fn column_names(representation: Representation, columns: usize, units: usize) -> Vec<String> {

@@ -19,6 +19,7 @@ struct Trial {
 }
 
 /// Generates images from the scalars of a dataset's rows.
+#[derive(Clone, Copy)]
 pub(super) struct Generator<'a> {
     pub(super) model: &'a Model,
     pub(super) dataset: &'a Dataset,
@@ -100,14 +101,23 @@ impl Generator<'_> {
     }
 
     /// Swaps each factor's units within pairs that differ in it. The judge is the nearest real image.
-    pub(super) fn swap(&self, report: &mut Report, factors: &Factors, matches: &Matches) -> Result<(), Error> {
+    ///
+    /// The pairs are drawn among the rows at these `places`, whose factors are `drawn`. The judge knows every row.
+    pub(super) fn swap(
+        &self,
+        report: &mut Report,
+        factors: &Factors,
+        (places, drawn): (&[usize], &Factors),
+        matches: &Matches,
+    ) -> Result<(), Error> {
         let count = self.count.unwrap_or(DEFAULT_COUNT);
         let mut trials = Vec::new();
         for factor in 0..factors.names().len() {
-            let pairs = swap_pairs(factors, factor, count, self.seed);
-            trials.extend(pairs.into_iter().map(|(source, target)| Trial { factor, source, target }));
+            let pairs = swap_pairs(drawn, factor, count, self.seed);
+            trials.extend(pairs.into_iter().map(|(a, b)| Trial { factor, source: places[a], target: places[b] }));
         }
-        let rows = self.rows(DEFAULT_COUNT);
+        let rows: Vec<usize> =
+            distinct_rows(self.seed, "reconstruction", places.len(), count).into_iter().map(|at| places[at]).collect();
         let mut images = self.dataset.items(&[]);
         let swapped = |trials: &[Trial], noise: &[usize]| self.swapped(trials, noise, matches);
         self.in_batches("swapping", &trials, swapped, |_, batch| images.append(batch))?;

@@ -8,16 +8,16 @@ use factorflow_train::run::{EVALUATIONS, SCORES};
 use serde_json::{Map, Value, json};
 
 use super::{Report, Request, Score, arrays::INFORMATION, matches::labels_hash};
-use crate::{Model, WeightSet};
+use crate::{Model, On, WeightSet};
 
 /// The parts of a protocol that have an entry for each score.
 const BY_SCORE: [&str; 6] = ["skipped", "per_factor", "unsound", "chance", "shuffled", "spread"];
 const HEAT_MAP: &str = "figures/heatmap.png";
 
-/// The folder for results of these weights on the training data, or else on the `other` data.
+/// The folder for results of these weights on the training data or a part of it, or else on the `other` data.
 ///
 /// Only those of the newest checkpoint's usual weights on the training data are the run's own.
-pub(super) fn folder(model: &Model, other: Option<&Dataset>) -> PathBuf {
+pub(super) fn folder(model: &Model, other: Option<&Dataset>, on: On) -> PathBuf {
     let usual = model.set == WeightSet::Ema || model.config().0.common().train.ema == 0.0;
     let newest = model.run.checkpoints().steps().first() == Some(&model.step());
     let weights = (!usual || !newest).then(|| format!("step-{:08}-{}", model.step(), model.set.name()));
@@ -25,19 +25,20 @@ pub(super) fn folder(model: &Model, other: Option<&Dataset>) -> PathBuf {
         let name = dataset.name().replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "_");
         format!("{name:.40}-{:.8}", labels_hash(dataset))
     });
-    let name = data.into_iter().chain(weights).reduce(|data, weights| format!("{data}-{weights}"));
+    let rows = (on != On::All).then(|| on.name().to_owned());
+    let name = [data, rows, weights].into_iter().flatten().reduce(|before, after| format!("{before}-{after}"));
     name.map_or_else(|| model.run.path.clone(), |name| model.run.path.join(EVALUATIONS).join(name))
 }
 
 /// Whether these are the usual weights of the run's newest checkpoint.
 pub(crate) fn is_the_runs_own(model: &Model) -> bool {
-    folder(model, None) == model.run.path
+    folder(model, None, On::All) == model.run.path
 }
 
 /// Whether the dataset's results are kept apart from those of the training data.
 pub(super) fn is_other(model: &Model, dataset: &Dataset, request: &Request) -> bool {
     let displaces = || {
-        let stored = read(&folder(model, None), model, &model.run.info.dataset.fingerprint);
+        let stored = read(&folder(model, None, request.on), model, &model.run.info.dataset.fingerprint);
         stored.is_some_and(|stored| has_other_labels(&stored, dataset))
     };
     !model.was_trained_on(dataset) || (request.data_overridden && displaces())
@@ -53,7 +54,7 @@ fn read(folder: &Path, model: &Model, fingerprint: &str) -> Option<Value> {
 
 /// Whether any of the stored scores are against other labels than the dataset's. Older files have only their names.
 fn has_other_labels(stored: &Value, dataset: &Dataset) -> bool {
-    let Some(labels) = dataset.labels() else { return false };
+    let Some(labels) = dataset.labels_with_gaps() else { return false };
     let names = json!(labels.names());
     let hash = labels_hash(dataset);
     let earlier = stored["protocol"]["earlier"].as_array().into_iter().flatten().map(|earlier| &earlier["protocol"]);
@@ -69,7 +70,20 @@ pub fn stored_scores(model: &Model, scores: &[Score]) -> Option<PathBuf> {
         let keys = || [&stored["scores"], &stored["protocol"]["skipped"]].into_iter().filter_map(Value::as_object);
         scores.iter().all(|score| keys().flatten().any(|(key, _)| metric_of(key) == score.name()))
     };
-    [folder(model, None), model.run.path.clone()].into_iter().find(has_all).map(|folder| folder.join(SCORES))
+    [folder(model, None, On::All), model.run.path.clone()].into_iter().find(has_all).map(|folder| folder.join(SCORES))
+}
+
+/// The scores that the run keeps of these weights on those rows of the training data.
+#[doc(hidden)]
+pub fn stored_scores_on(model: &Model, on: On) -> Option<Value> {
+    read(&folder(model, None, on), model, &model.run.info.dataset.fingerprint)
+}
+
+/// Copies the stored scores of a checkpoint that has just been saved into the log, if `evaluate.every` is set.
+#[doc(hidden)]
+pub fn log_scores(model: &Model) -> Result<(), crate::Error> {
+    let stored = stored_scores_on(model, On::All).filter(|_| model.config().0.common().evaluate.every > 0);
+    stored.map_or(Ok(()), |stored| model.run.log_scores(model.step(), &stored["scores"]))
 }
 
 fn metric_of(key: &str) -> &str {

@@ -1,5 +1,7 @@
 //! Which factor each unit stands for.
 
+use std::borrow::Cow;
+
 use factorflow_base::files;
 use factorflow_data::{Dataset, Progress};
 use factorflow_metrics::{Factors, assign_units};
@@ -8,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::kept;
-use crate::{Encoded, Error, Model, Representation};
+use crate::{Encoded, Error, Model, On, Representation};
 
-pub(super) const NO_LABELS: &str =
-    "the data has no labels. Give a table of them as data.labels, or as labels.csv in the folder";
+const NO_WHOLE_ROW: &str = "no row has a label for every factor. Choose fewer factors with data.factors";
+const NO_LABELS: &str = "the data has no labels. Give a table of them as data.labels, or as labels.csv in the folder";
 
 /// Each unit, given to the factor that it matters most for in `dci_stable`'s matrix, among those that it predicts.
 ///
@@ -28,15 +30,20 @@ pub struct Matches {
     stable: bool,
 }
 
-/// The dataset's labels, if it has any.
-pub(super) fn factors_of(dataset: &Dataset) -> Result<Option<Factors>, Error> {
-    Ok(dataset.labels().map(|labels| Factors::new(labels.values(), labels.names().to_vec())).transpose()?)
+/// The rows that lack no label, with their factors. The inner error says why there are none.
+pub(super) fn labelled(dataset: &Dataset) -> Result<Result<(Cow<'_, Dataset>, Factors), &'static str>, Error> {
+    let Some(rows) = dataset.labelled() else {
+        return Ok(Err(if dataset.labels_with_gaps().is_some() { NO_WHOLE_ROW } else { NO_LABELS }));
+    };
+    let labels = rows.labels().expect("these rows have them");
+    let factors = Factors::new(labels.values(), labels.names().to_vec())?;
+    Ok(Ok((rows, factors)))
 }
 
 /// Of the images and their labels together.
 pub(super) fn labels_hash(dataset: &Dataset) -> String {
     let mut hash = Sha256::new().chain_update(dataset.fingerprint());
-    if let Some(labels) = dataset.labels() {
+    if let Some(labels) = dataset.labels_with_gaps() {
         hash.update(labels.names().join("\n"));
         labels.values().iter().for_each(|value| hash.update(value.to_le_bytes()));
     }
@@ -50,7 +57,7 @@ impl Matches {
     }
 
     fn read(model: &Model) -> Option<Self> {
-        [kept::folder(model, None), model.run.path.clone()].iter().find_map(|folder| {
+        [kept::folder(model, None, On::All), model.run.path.clone()].iter().find_map(|folder| {
             let matches: Self = files::read_json(&folder.join(MATCHES)).ok()?;
             let sound = matches.units.iter().flatten().all(|&factor| factor < matches.factors.len());
             (sound && matches.weights == model.hash && matches.units.len() == model.units()).then_some(matches)
@@ -60,14 +67,27 @@ impl Matches {
     /// Those of a labelled dataset: the run's if they are of its labels, or if it is other data with no other factors.
     /// Otherwise new ones. All units of a [subspace](Model::subspaces) have one factor.
     pub fn find(model: &Model, dataset: &Dataset, progress: &dyn Progress) -> Result<Self, Error> {
-        if let Some(stored) = Self::stored_for(model, dataset) {
-            return Ok(stored.by_subspace(&model.subspaces()));
-        }
-        let unsuitable = |reason: String| Error::UnsuitableData { name: dataset.name().to_owned(), reason };
-        let factors = factors_of(dataset)?.ok_or_else(|| unsuitable(NO_LABELS.to_owned()))?;
-        let encoded = Encoded::new(model, dataset, progress)?;
-        let found = Self::of_codes(model, dataset, &encoded, &factors, !model.was_trained_on(dataset))?;
+        let found = Self::of_data(model, dataset, !model.was_trained_on(dataset), progress)?;
+        let unsuitable = |reason| Error::UnsuitableData { name: dataset.name().to_owned(), reason };
         Ok(found.map_err(unsuitable)?.by_subspace(&model.subspaces()))
+    }
+
+    /// As [`Self::of_codes`], which it encodes the data for only if it has to.
+    pub(super) fn of_data(
+        model: &Model,
+        dataset: &Dataset,
+        is_other: bool,
+        progress: &dyn Progress,
+    ) -> Result<Result<Self, String>, Error> {
+        if let Some(stored) = Self::stored_for(model, dataset) {
+            return Ok(Ok(stored));
+        }
+        match labelled(dataset)? {
+            Ok((rows, factors)) => {
+                Self::of_codes(model, dataset, &Encoded::new(model, &rows, progress)?, &factors, is_other)
+            }
+            Err(reason) => Ok(Err(reason.to_owned())),
+        }
     }
 
     /// Gives each subspace to the factor that has the largest share of its own units there, and on a tie, the most.
@@ -93,7 +113,7 @@ impl Matches {
             return Some(stored).filter(|stored| stored.stable && stored.labels == labels_hash(dataset));
         }
         // Other data may have the factors in another order, or only some of them.
-        let names = dataset.labels()?.names();
+        let names = dataset.labels_with_gaps()?.names();
         let place = |unit| names.iter().position(|name| stored.factor_of(unit) == Some(name.as_str()));
         let units = (0..stored.units.len()).map(place).collect();
         names.iter().all(|name| stored.factors.contains(name)).then(|| Self {
@@ -117,7 +137,7 @@ impl Matches {
         Ok(assign_units(encoded.represent(Representation::Pca)?.view(), factors)?.map(|units| {
             let (weights, labels) = (model.hash.clone(), labels_hash(dataset));
             let matches = Self { weights, labels, factors: factors.names().to_vec(), units, stable: true };
-            let path = kept::folder(model, None).join(MATCHES);
+            let path = kept::folder(model, None, On::All).join(MATCHES);
             if is_other {
                 tracing::info!("the units are assigned afresh, to the factors of {}", dataset.name());
             } else if let Err(error) = files::write_atomically(&path, &files::to_json(&matches)) {

@@ -13,15 +13,15 @@ mod report;
 
 pub(crate) use self::kept::is_the_runs_own;
 pub use self::{
-    arrays::score_codes,
+    arrays::{score_codes, score_codes_on},
     distances::{Features, score_feature_sets, score_features},
-    kept::stored_scores,
+    kept::{log_scores, stored_scores, stored_scores_on},
     matches::Matches,
     model::score_model,
     report::{Matrix, Report},
 };
 pub use crate::score_names::Score;
-use crate::{Config, FeatureModel, Representation, Sampler};
+use crate::{Config, FeatureModel, On, Representation, Sampler};
 
 /// A warning, if after `step` steps the model is not yet the method that it is named after.
 #[doc(hidden)]
@@ -37,6 +37,8 @@ pub struct Request {
     pub scores: Vec<Score>,
     /// How codes become one row of numbers.
     pub representation: Option<Representation>,
+    /// Which rows of a run's training data.
+    pub on: On,
     /// Fit on this many first rows and test on the next so many, instead of drawing rows.
     pub split: Option<(usize, usize)>,
     /// The seed of every draw.

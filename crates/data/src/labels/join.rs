@@ -7,9 +7,9 @@ use ndarray::Axis;
 
 use super::index::{Index, Match};
 use crate::error::{Error, Result, some_of};
-use crate::matrix::{self, ROW_NAMES};
+use crate::matrix::{self, ROW_NAMES, Reading};
 use crate::table::same_name;
-use crate::{Codes, FactorTable, Table};
+use crate::{Codes, Dataset, FactorTable, Table};
 
 /// Headings of a column that names the rows even if a name repeats.
 const FILE_NAMES: [&str; 4] = ["file", "file_name", "file_path", "path"];
@@ -31,7 +31,7 @@ struct Key {
 pub fn read_joined(codes_path: &Path, list: Option<&Path>, factors_path: &Path) -> Result<(Codes, FactorTable)> {
     let (codes, table) = matrix::codes_and_table(codes_path)?;
     let rows = codes.values.dim().0;
-    let (mut factors, theirs) = matrix::factors(factors_path, Some(rows))?;
+    let (mut factors, theirs) = matrix::factors(factors_path, Reading::for_rows(rows))?;
     let theirs = theirs.as_ref().map(keys).unwrap_or_default();
     if theirs.is_empty() {
         return Ok((codes, factors));
@@ -56,6 +56,25 @@ pub fn read_joined(codes_path: &Path, list: Option<&Path>, factors_path: &Path) 
         ),
     }
     Ok((codes, factors))
+}
+
+/// Reads the codes of every row of a dataset, in its order. A table may name the rows, by their files or numbers.
+pub fn read_codes_of(path: &Path, dataset: &Dataset) -> Result<Codes> {
+    let (mut codes, table) = matrix::codes_and_table(path)?;
+    let key = |heading: &str, names, is_text| Key { heading: heading.to_owned(), names, is_headed: true, is_text };
+    let files: Vec<_> = (0..dataset.len()).map_while(|row| dataset.row_name(row).map(str::to_owned)).collect();
+    let mut ours = vec![key("row", (0..dataset.len()).map(|row| row.to_string()).collect(), false)];
+    ours.extend((!files.is_empty()).then(|| key("file", files, true)));
+    let theirs = table.as_ref().map(keys).unwrap_or_default();
+    if let Some((ours, theirs)) = common_key(&ours, &theirs) {
+        codes.values = codes.values.select(Axis(0), &places(ours, theirs, Path::new(dataset.name()), path)?);
+    }
+    let (found, name, rows) = (codes.values.dim().0, dataset.name(), dataset.len());
+    if found != rows {
+        let problem = format!("has codes for {found} rows, and {name} has {rows}. Give those of every row, in order");
+        return Err(Error::invalid(path, problem));
+    }
+    Ok(codes)
 }
 
 /// The columns whose cells all differ and are words, or numbers under a usual heading; and those headed as files.

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use ndarray::Axis;
+use ndarray::Array2;
 use unicode_normalization::UnicodeNormalization;
 
-use super::Labels;
 use super::index::{Index, Match};
+use super::{Labels, chosen};
 use crate::error::{Error, Result, grouped, some_of};
-use crate::{FactorTable, Table, address, arrays, listing, read_factors_for};
+use crate::matrix::{self, Reading};
+use crate::{FactorTable, Selection, Table, address, arrays, listing};
 
 /// Headings of the column that names the files.
 const KEYS: [&str; 9] =
@@ -20,9 +21,10 @@ const COUNTERS: [&str; 4] = ["index", "idx", "id", "row"];
 const ENOUGH_LINES: usize = 10;
 
 /// `None` for a table without factors, such as one of captions.
-pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> {
+pub(crate) fn read_labels(path: &Path, index: &Index, selection: &Selection) -> Result<Option<Labels>> {
+    let gaps = selection.label_gaps;
     if index.names.is_empty() || !is_table(path) {
-        return in_order(path, index).map(Some);
+        return in_order(path, index, selection).map(Some);
     }
     let table = Table::read_expecting(path, &KEYS)?;
     let key = key_column(&table, index).ok_or_else(|| {
@@ -30,12 +32,14 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> 
             format!("no column holds the names of the files, such as {}; add one headed `file`", index.names[0]);
         Error::invalid(path, problem)
     })?;
-    let columns: Vec<usize> = (0..table.width()).filter(|&column| column != key && is_factor(&table, column)).collect();
+    let factors = || (0..table.width()).filter(|&column| column != key && is_factor(&table, column)).collect();
+    let columns = named_columns(&table, selection)?.unwrap_or_else(factors);
     if columns.is_empty() {
         tracing::warn!("{}: no column is a factor, so the data has no labels", path.display());
         return Ok(None);
     }
-    let FactorTable { names, values } = FactorTable::from_columns(&table, &columns)?;
+    let factors = FactorTable::of_table(&table, &columns, gaps)?;
+    let bits = |place| factors.values.row(place).mapv(|value| (value + 0.0).to_bits());
 
     // For each row of the dataset: its place in the table, and the line that is on.
     let mut found: Vec<Option<(usize, usize)>> = vec![None; index.rows];
@@ -56,7 +60,7 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> 
         };
         for row in rows {
             let (first, first_line) = *found[row].get_or_insert((place, line));
-            if values.row(first) != values.row(place) {
+            if bits(first) != bits(place) {
                 let problem =
                     format!("lines {first_line} and {line} label {} differently; remove one", index.describe(row));
                 return Err(Error::invalid(path, problem));
@@ -65,8 +69,9 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> 
     }
     let unlabelled: Vec<String> =
         (0..index.rows).filter(|&row| found[row].is_none()).map(|row| index.describe(row)).collect();
-    if !unlabelled.is_empty() {
-        let problem = format!("has no line for {}; add the lines, or move those files away", some_of(&unlabelled));
+    if !gaps && !unlabelled.is_empty() {
+        let advice = "add the lines, move those files away, or set data.label_gaps=true";
+        let problem = format!("has no line for {}; {advice}", some_of(&unlabelled));
         return Err(Error::invalid(path, problem));
     }
     if !absent.is_empty() {
@@ -76,8 +81,22 @@ pub(crate) fn read_labels(path: &Path, index: &Index) -> Result<Option<Labels>> 
             some_of(&absent)
         );
     }
-    let places: Vec<usize> = found.into_iter().flatten().map(|(place, _)| place).collect();
-    Ok(Some(Labels::new(names, values.select(Axis(0), &places))))
+    let places: Vec<_> = found.into_iter().map(|found| Some(found?.0)).collect();
+    Ok(Some(placed(factors, &places)))
+}
+
+/// The columns that `data.factors` names, if it is set and the table has a header.
+fn named_columns(table: &Table, selection: &Selection) -> Result<Option<Vec<usize>>> {
+    let (Some(names), Some(header)) = (&selection.factors, table.header()) else { return Ok(None) };
+    let missing = |name: &str| format!("{} has no column `{name}`, but {}", table.path().display(), some_of(header));
+    chosen(names, |name| table.column(name).ok_or_else(|| missing(name))).map(Some)
+}
+
+/// The labels of rows that lie at these places among the `factors`, or nowhere.
+fn placed(mut factors: FactorTable, places: &[Option<usize>]) -> Labels {
+    let value = |(row, factor): (usize, usize)| places[row].map_or(f64::NAN, |place| factors.values[[place, factor]]);
+    factors.values = Array2::from_shape_fn((places.len(), factors.names.len()), value);
+    factors.into()
 }
 
 /// Whether `path` is neither an array file nor `FILE:NAME`, an array within one.
@@ -117,21 +136,28 @@ fn is_factor(table: &Table, column: usize) -> bool {
     false
 }
 
-/// Labels that are given in the dataset's own order.
-fn in_order(path: &Path, index: &Index) -> Result<Labels> {
-    let FactorTable { names, values } = read_factors_for(path, index.rows)?;
-    if values.nrows() != index.rows {
+/// Labels that are given in the dataset's own order, or by the rows' numbers.
+fn in_order(path: &Path, index: &Index, selection: &Selection) -> Result<Labels> {
+    let table = is_table(path).then(|| Table::read(path)).transpose()?;
+    let columns = table.as_ref().map(|table| named_columns(table, selection)).transpose()?.flatten();
+    let reading = Reading { rows: Some(index.rows), columns, gaps: selection.label_gaps };
+    let (factors, _) = matrix::factors(path, reading)?;
+    let numbered = table.as_ref().and_then(|table| Some((table, table.column("row")?)));
+    let rows = factors.values.nrows();
+    if rows != index.rows && !(selection.label_gaps && numbered.is_some()) {
+        let advice = if selection.label_gaps { "; a column `row` can say which they are" } else { "" };
         let problem =
-            format!("has labels for {} rows, but the data has {}", grouped(values.nrows()), grouped(index.rows));
+            format!("has labels for {} rows, but the data has {}{advice}", grouped(rows), grouped(index.rows));
         return Err(Error::invalid(path, problem));
     }
-    let order = if is_table(path) { numbered_order(&Table::read(path)?, index)? } else { None };
-    Ok(Labels::new(names, order.map(|places| values.select(Axis(0), &places)).unwrap_or(values)))
+    match numbered {
+        Some((table, column)) => Ok(placed(factors, &numbered_order(table, column, index)?)),
+        None => Ok(factors.into()),
+    }
 }
 
-/// The place of each row in a table that has a `row` column, and so may have been sorted another way.
-fn numbered_order(table: &Table, index: &Index) -> Result<Option<Vec<usize>>> {
-    let Some(column) = table.column("row") else { return Ok(None) };
+/// The place of each row in a table whose `column` numbers the rows, and which so may have been sorted another way.
+fn numbered_order(table: &Table, column: usize, index: &Index) -> Result<Vec<Option<usize>>> {
     let mut places = vec![None; index.rows];
     for (place, record) in table.rows().enumerate() {
         if !matches!(index.by_number(record.get(column)), Match::Row(row) if places[row].replace(place).is_none()) {
@@ -143,5 +169,5 @@ fn numbered_order(table: &Table, index: &Index) -> Result<Option<Vec<usize>>> {
             return Err(Error::invalid(table.path(), problem));
         }
     }
-    Ok(places.into_iter().collect())
+    Ok(places)
 }

@@ -122,49 +122,75 @@ pub(super) fn floats(table: &Table, columns: &[usize]) -> Result<Array2<f32>, Pr
     Ok(Array2::from_shape_vec((table.rows().len(), columns.len()), values).expect("one value per cell"))
 }
 
-pub(super) fn factors(table: &Table, columns: &[usize]) -> Result<FactorTable, Problem> {
+pub(super) fn factors(table: &Table, columns: &[usize], gaps: bool) -> Result<FactorTable, Problem> {
     let rows: Vec<Row> = table.rows().collect();
-    let mut values = Vec::new();
-    for &column in columns {
+    let read = |&column: &usize| {
         let cells = rows.iter().map(|row| Ok((row.get(column), row.number(column)?)));
-        let cells = cells.collect::<Result<Vec<_>, Problem>>()?;
-        values.push(factor(&cells, |row| place(table, rows[row], column))?);
-    }
-    let values = Array2::from_shape_fn((rows.len(), columns.len()), |(row, column)| values[column][row]);
-    Ok(FactorTable { values, names: names(table, columns, "factor") })
+        factor(&cells.collect::<Result<Vec<_>, Problem>>()?, gaps, |row| place(table, rows[row], column))
+    };
+    Ok(side_by_side(columns.iter().map(read).collect::<Result<_, _>>()?, rows.len(), names(table, columns, "factor")))
 }
 
 /// The factors in an array of strings, some of whose columns may spell numbers.
-pub(super) fn word_factors(words: &Array2<String>) -> Result<Array2<f64>, Problem> {
-    let mut values = Array2::zeros(words.dim());
-    for (column, words) in words.columns().into_iter().enumerate() {
-        let cells: Vec<_> = words.iter().map(|word| (word.as_str(), word.parse().ok())).collect();
-        let levels = factor(&cells, |row| format!("row {row}, column {column} (counting from 0)"))?;
-        values.column_mut(column).assign(&ndarray::aview1(&levels));
-    }
-    Ok(values)
+pub(super) fn word_factors(
+    words: &Array2<String>,
+    names: Vec<String>,
+    gaps: bool,
+    place: impl Fn(usize, usize) -> String,
+) -> Result<FactorTable, Problem> {
+    let read = |column: usize| {
+        let cells: Vec<_> = words.column(column).into_iter().map(|word| (word.as_str(), word.parse().ok())).collect();
+        factor(&cells, gaps, |row| place(row, column))
+    };
+    Ok(side_by_side((0..words.ncols()).map(read).collect::<Result<_, _>>()?, words.nrows(), names))
 }
 
-/// One factor's values, from each cell's text and the number that it spells, if any.
-fn factor(cells: &[(&str, Option<f64>)], place: impl Fn(usize) -> String) -> Result<Vec<f64>, Problem> {
+/// A cell's text, and the number that it spells, if any.
+type Cell<'a> = (&'a str, Option<f64>);
+/// One factor's value in each row, and the word of each class if it is of words.
+type Factor = (Vec<f64>, Vec<String>);
+
+fn side_by_side(factors: Vec<Factor>, rows: usize, names: Vec<String>) -> FactorTable {
+    let values = Array2::from_shape_fn((rows, factors.len()), |(row, column)| factors[column].0[row]);
+    FactorTable { values, names, words: factors.into_iter().map(|(_, words)| words).collect() }
+}
+
+/// Among words, `None` and `NA` can be classes.
+fn is_gap_among_words((text, number): &Cell) -> bool {
+    matches!(*text, "" | "#N/A") || number.is_some_and(f64::is_nan)
+}
+
+/// With `gaps`, a cell without a value becomes NaN.
+fn factor(cells: &[Cell], gaps: bool, place: impl Fn(usize) -> String) -> Result<Factor, Problem> {
+    if !gaps {
+        return whole_factor(cells, place);
+    }
+    let has_words = cells.iter().any(|(text, number)| number.or(truth(text)).is_none() && !is_missing(text));
+    let is_known = |&row: &usize| !is_gap_among_words(&cells[row]) && (has_words || !is_missing(cells[row].0));
+    let rows: Vec<usize> = (0..cells.len()).filter(is_known).collect();
+    let (known, words) = whole_factor(&rows.iter().map(|&row| cells[row]).collect::<Vec<_>>(), |at| place(rows[at]))?;
+    let mut values = vec![f64::NAN; cells.len()];
+    rows.iter().zip(known).for_each(|(&row, value)| values[row] = value);
+    Ok((values, words))
+}
+
+fn whole_factor(cells: &[Cell], place: impl Fn(usize) -> String) -> Result<Factor, Problem> {
     if let Some(truths) = cells.iter().map(|(text, _)| truth(text)).collect() {
-        return Ok(truths);
+        return Ok((truths, Vec::new()));
     }
     let numbers = cells.iter().filter(|(_, number)| number.is_some_and(f64::is_finite)).count();
     let words = cells.iter().filter(|(text, number)| number.is_none() && !is_missing(text)).count();
     if numbers > words {
-        let value = |(row, &(text, number)): (usize, &(&str, Option<f64>))| match number {
+        let value = |(row, &(text, number)): (usize, &Cell)| match number {
             Some(value) if value.is_finite() => Ok(value),
             Some(value) => Err(Problem::NotFinite { place: place(row), value }),
             None if is_missing(text) => Err(Problem::Missing { place: place(row) }),
             None => Err(Problem::Mixed { place: place(row), text: excerpt(text) }),
         };
-        return cells.iter().enumerate().map(value).collect();
+        return Ok((cells.iter().enumerate().map(value).collect::<Result<_, _>>()?, Vec::new()));
     }
 
-    // Among words, `None` and `NA` can be classes.
-    let is_gap = |(text, number): &(&str, Option<f64>)| matches!(*text, "" | "#N/A") || number.is_some_and(f64::is_nan);
-    if let Some(row) = cells.iter().position(is_gap) {
+    if let Some(row) = cells.iter().position(is_gap_among_words) {
         return Err(Problem::Missing { place: place(row) });
     }
     let keys: Vec<String> = cells.iter().map(|(text, _)| class_key(text)).collect();
@@ -176,18 +202,18 @@ fn factor(cells: &[(&str, Option<f64>)], place: impl Fn(usize) -> String) -> Res
     {
         tracing::warn!("{}: `{}` is a class of one row; check its spelling", place(row), excerpt(cells[row].0));
     }
-    let classes: Vec<&String> = counts.into_keys().collect();
-    Ok(keys.iter().map(|key| classes.partition_point(|class| *class < key) as f64).collect())
+    let classes: Vec<String> = counts.into_keys().cloned().collect();
+    Ok((keys.iter().map(|key| classes.partition_point(|class| class < key) as f64).collect(), classes))
 }
 
 /// A word without its spacing, Unicode form and letter case. Up to two letters keep their case, as `a` and `A` are two
 /// glyphs.
-fn class_key(text: &str) -> String {
+pub(crate) fn class_key(text: &str) -> String {
     let spaced: String = text.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect();
     if spaced.chars().count() > 2 { spaced.to_lowercase() } else { spaced }
 }
 
-fn truth(text: &str) -> Option<f64> {
+pub(crate) fn truth(text: &str) -> Option<f64> {
     let spells = |words: [&str; 2]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     if spells(["true", "yes"]) { Some(1.0) } else { spells(["false", "no"]).then_some(0.0) }
 }

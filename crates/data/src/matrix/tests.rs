@@ -90,7 +90,10 @@ fn an_archive_gives_the_usual_or_the_named_array() {
     let members = [("Codes.npy", &one[..]), ("labels.npy", &two), ("factor_names.npy", &names), ("meta.npy", &pickled)];
     let file = folder.file("a.npz", npz(&members));
     assert_eq!(read_codes(&file).unwrap().values, array![[[1.0]]]);
-    assert_eq!(read_factors(&file).unwrap(), FactorTable { values: array![[2.0]], names: vec!["hue".into()] });
+    assert_eq!(
+        read_factors(&file).unwrap(),
+        FactorTable { values: array![[2.0]], names: vec!["hue".into()], words: Vec::new() }
+    );
     assert_eq!(read_features(file.with_extension("npz:labels")).unwrap(), array![[2.0]]);
     for path in [file.with_extension("npz:other"), file] {
         assert!(read_features(path).unwrap_err().to_string().ends_with(": Codes, labels, factor_names, meta"));
@@ -150,7 +153,7 @@ fn bad_arrays_are_refused_with_the_file_and_the_cause() {
 fn tables_give_names_and_leave_out_their_index() {
     let folder = Folder::new();
     let names = ["hue", "size", "big"].map(String::from).to_vec();
-    let expected = FactorTable { values: array![[1.0, 0.5, 1.0], [0.0, -1.0, 0.0]], names };
+    let expected = FactorTable { values: array![[1.0, 0.5, 1.0], [0.0, -1.0, 0.0]], names, words: Vec::new() };
     for text in [
         "hue,size,big\nred,0.5,True\nNone,-1,FALSE\n",
         "id;file;hue;size;big\n4;a.png;red;0,5;yes\n9;b.png;None;-1;no\n",

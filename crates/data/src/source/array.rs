@@ -7,7 +7,7 @@ use crate::arrays::{ArrayFile, ImageArray};
 use crate::error::{Error, Result, grouped};
 use crate::images::{Fitter, range_taken};
 use crate::store::{Extras, Job, Writer, check_size};
-use crate::{DataConfig, FactorTable, Labels, Shape, listing, read_factors};
+use crate::{DataConfig, Labels, Shape, listing, read_factors};
 
 fn open(path: &Path, config: &DataConfig) -> Result<(ArrayFile, ImageArray, Fitter)> {
     let file = ArrayFile::open(path)?;
@@ -56,11 +56,12 @@ pub(super) fn import<'a>(
 fn labels(file: &ArrayFile, name: &str, rows: usize) -> Result<Labels> {
     let mut member = file.path().as_os_str().to_owned();
     member.push(format!(":{name}"));
-    let FactorTable { names, values } = read_factors(PathBuf::from(member))?;
+    let factors = read_factors(PathBuf::from(member))?;
+    let values = &factors.values;
     if values.nrows() != rows {
         let problem =
             format!("array `{name}` has {} rows, but there are {} images", grouped(values.nrows()), grouped(rows));
         return Err(Error::invalid(file.path(), problem));
     }
-    Ok(Labels::new(names, values))
+    Ok(factors.into())
 }

@@ -7,6 +7,8 @@ mod meshes;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use globset::GlobSet;
+
 use crate::account::Account;
 use crate::builtin::Builtin;
 use crate::catalogue::{self, Entry};
@@ -14,7 +16,7 @@ use crate::error::{At, Error, Result, counted};
 use crate::images::{self, Fitter, Picture};
 use crate::listing::{self, Found};
 use crate::store::{Extras, Job, Meta, Store, Writer};
-use crate::{Cache, DataConfig, Mesh, Progress, Shape, account, arrays};
+use crate::{Cache, DataConfig, DataTable, Mesh, Progress, Shape, account, arrays};
 
 /// Rows that are decoded or resized in parallel before they are written.
 const BATCH: usize = 64;
@@ -43,8 +45,18 @@ enum Kind {
 }
 
 impl Source {
-    pub(crate) fn find(config: &DataConfig) -> Result<Self> {
-        config.check()?;
+    pub(crate) fn find(data: &DataTable) -> Result<Self> {
+        data.check()?;
+        let source = Self::named(data)?;
+        let is_folder = matches!(source, Self::Local(Local { kind: Kind::Images | Kind::Meshes, .. }));
+        if data.selection.include.is_some() && !is_folder {
+            let problem = format!("picks files in a folder, and {} is none. Leave it out", data.source);
+            return Err(Error::Setting { key: "include", problem });
+        }
+        Ok(source)
+    }
+
+    fn named(config: &DataTable) -> Result<Self> {
         if let Some(builtin) = Builtin::named(&config.source, config.size) {
             return Ok(Self::Builtin(builtin));
         }
@@ -54,7 +66,10 @@ impl Source {
         let path = Path::new(&config.source);
         match fs::metadata(path) {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Err(catalogue::unknown(&config.source)),
-            found => if found.at(path)?.is_dir() { Local::folder(path) } else { Local::file(path) }.map(Self::Local),
+            found => match found.at(path)?.is_dir() {
+                true => Local::folder(path, config.selection.globs()?).map(Self::Local),
+                false => Local::file(path).map(Self::Local),
+            },
         }
     }
 }
@@ -107,13 +122,20 @@ impl Local {
         Ok(Self { path: path.to_owned(), kind: Kind::Array, files, labels: None })
     }
 
-    fn folder(path: &Path) -> Result<Self> {
-        let all = listing::files(path)?;
+    fn folder(path: &Path, include: Option<GlobSet>) -> Result<Self> {
+        let mut all = listing::files(path)?;
         let table =
             |name: &str| all.iter().find(|file| file.name.eq_ignore_ascii_case(name)).map(|file| file.path.clone());
         let labels = ["labels.csv", "metadata.csv", "labels.jsonl", "metadata.jsonl"].into_iter().find_map(table);
         if let Some(unread) = table("metadata.parquet").filter(|_| labels.is_none()) {
             account::tell(&unread, "Parquet is not read; to use it as labels, save it as metadata.csv");
+        }
+        if let Some((globs, example)) = include.zip(all.last().map(|file| file.name.clone())) {
+            all.retain(|file| globs.is_match(&file.name));
+            if all.is_empty() {
+                let problem = format!("matches no path below {}, such as {example}. Correct it", path.display());
+                return Err(Error::Setting { key: "include", problem });
+            }
         }
         let mut images = Vec::new();
         let mut meshes = Vec::new();
@@ -162,7 +184,7 @@ impl Local {
     }
 
     /// The cached copy, made anew if the files have changed since.
-    pub(crate) fn open(&self, config: &DataConfig, cache: &Cache, progress: &dyn Progress) -> Result<Store> {
+    pub(crate) fn open(&self, config: &DataTable, cache: &Cache, progress: &dyn Progress) -> Result<Store> {
         let place = self.path.canonicalize().at(&self.path)?;
         // Taken before any file is read, so that a change during the import is noticed the next time.
         let stamp = listing::stamp(&self.files);
@@ -176,7 +198,8 @@ impl Local {
             };
             writer.finish(Extras { source: place.to_string_lossy().into_owned(), stamp: stamp.clone(), ..extras })
         };
-        let recipe = format!("{}\0{}", place.display(), config.pixel_settings());
+        let mut recipe = format!("{}\0{}", place.display(), config.pixel_settings());
+        recipe.extend(config.selection.include.iter().flatten().flat_map(|glob| ["\0", glob]));
         let slot = cache.derived(name, &recipe);
         let store = slot.get_or_build(|store| store.meta.stamp == stamp, build)?;
         let Meta { rows, shape, account, .. } = &store.meta;

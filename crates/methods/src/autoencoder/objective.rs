@@ -150,6 +150,9 @@ impl Objective for Autoencoder {
 
     /// Sets the latent's mean and deviation.
     fn conclude(&self, w: &mut Weights, samples: &Samples) -> Result<(), Error> {
+        // Weights from another run have been calibrated before.
+        w.set(self.mean, w.get(self.mean).zeros_like());
+        w.set(self.deviation, w.get(self.deviation).ones_like());
         let latents = samples.map("calibration", CALIBRATION_ROWS, |images| self.encode(w, images));
         let values: Tensor<2> = latents.flatten(0, 2);
         let mean = values.clone().mean_dim(0);

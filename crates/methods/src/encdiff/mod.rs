@@ -98,6 +98,22 @@ impl EncDiff {
         let predicted = unet.forward(w, z_n, n, &unet.condition(w, s), Some(batch.keys())).output;
         self.loss.term("denoising", (predicted - noise).abs().mean())
     }
+
+    fn generate(
+        &self,
+        w: &Weights,
+        frozen: &Frozen,
+        s: Tensor<3>,
+        noise: Noise,
+        sampler: &Sampler,
+    ) -> Result<Tensor<4>, Error> {
+        let (count, unet) = (s.dims()[0], &self.networks.unet);
+        let condition = unet.condition(w, s);
+        let mut predict = |n: f64, z_n| unet.forward(w, z_n, unet.at(w, n as f32, count), &condition, None).output;
+        let start = self.networks.shaped(noise(self.noise_len()));
+        let z = self.diffusion.sample(&mut predict, start, sampler)?;
+        self.autoencoder.decode_generated(frozen, z)
+    }
 }
 
 impl Objective for EncDiff {
@@ -145,11 +161,17 @@ impl Codec for EncDiff {
         noise: Noise,
         sampler: &Sampler,
     ) -> Result<Tensor<4>, Error> {
-        let (count, unet) = (scalars.dims()[0], &self.networks.unet);
-        let condition = unet.condition(w, self.codes(w, scalars));
-        let mut predict = |n: f64, z_n| unet.forward(w, z_n, unet.at(w, n as f32, count), &condition, None).output;
-        let start = self.networks.shaped(noise(self.noise_len()));
-        let z = self.diffusion.sample(&mut predict, start, sampler)?;
-        self.autoencoder.decode_generated(frozen, z)
+        self.generate(w, frozen, self.codes(w, scalars), noise, sampler)
+    }
+
+    fn decode_codes(
+        &self,
+        w: &Weights,
+        frozen: &Frozen,
+        s: Tensor<3>,
+        noise: Noise,
+        sampler: &Sampler,
+    ) -> Option<Result<Tensor<4>, Error>> {
+        Some(self.generate(w, frozen, s, noise, sampler))
     }
 }

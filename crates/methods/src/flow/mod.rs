@@ -1,5 +1,6 @@
 //! Factor-conditioned flow matching (Chi et al., arXiv 2602.05214).
 
+mod generate;
 mod guess;
 mod lookalikes;
 pub(crate) mod path;
@@ -233,12 +234,30 @@ impl Codec for Flow {
         noise: Noise,
         sampler: &Sampler,
     ) -> Result<Tensor<4>, Error> {
-        let (condition, origin) = self.condition(w, self.codes(w, scalars));
-        let mut velocity = |t: f64, z_t| self.velocity(w, z_t, t as f32, &condition).output;
-        let z_0 = origin.start(self.networks.shaped(noise(self.noise_len())));
-        // Eq. 1
-        let z_1 = sampler.solve(&mut velocity, z_0)?;
-        self.autoencoder.decode_generated(frozen, origin.latents(z_1))
+        self.generate(w, frozen, self.codes(w, scalars), noise, sampler)
+    }
+
+    fn decode_codes(
+        &self,
+        w: &Weights,
+        frozen: &Frozen,
+        s: Tensor<3>,
+        noise: Noise,
+        sampler: &Sampler,
+    ) -> Option<Result<Tensor<4>, Error>> {
+        Some(self.generate(w, frozen, s, noise, sampler))
+    }
+
+    fn edit(
+        &self,
+        w: &Weights,
+        frozen: &Frozen,
+        images: Tensor<4>,
+        sources: &[usize],
+        scalars: Tensor<3>,
+        sampler: &Sampler,
+    ) -> Option<Result<Tensor<4>, Error>> {
+        Some(self.invert(w, frozen, images, sources, scalars, sampler))
     }
 
     /// At the median of the times that training looks at.

@@ -160,6 +160,29 @@ impl Codec for FlowPmp {
         self.flow.decode(w, frozen, scalars, noise, sampler)
     }
 
+    fn decode_codes(
+        &self,
+        w: &Weights,
+        frozen: &Frozen,
+        s: Tensor<3>,
+        noise: Noise,
+        sampler: &Sampler,
+    ) -> Option<Result<Tensor<4>, Error>> {
+        self.flow.decode_codes(w, frozen, s, noise, sampler)
+    }
+
+    fn edit(
+        &self,
+        w: &Weights,
+        frozen: &Frozen,
+        images: Tensor<4>,
+        sources: &[usize],
+        scalars: Tensor<3>,
+        sampler: &Sampler,
+    ) -> Option<Result<Tensor<4>, Error>> {
+        self.flow.edit(w, frozen, images, sources, scalars, sampler)
+    }
+
     fn routing(&self, w: &Weights, frozen: &Frozen, images: Tensor<4>, noise: Noise) -> Option<Tensor<4>> {
         self.flow.routing(w, frozen, images, noise)
     }

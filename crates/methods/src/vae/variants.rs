@@ -30,7 +30,10 @@ fn model() -> BackboneConfig {
 }
 
 fn common() -> Common {
-    Common { train: TrainConfig::adam(300_000, 64, 1e-4, 0.0), ..Common::default() }
+    let mut common = Common { train: TrainConfig::adam(300_000, 64, 1e-4, 0.0), ..Common::default() };
+    // The error is a sum over pixels, where other methods have a mean.
+    common.supervise.weight = 10.0;
+    common
 }
 
 /// beta-VAE (Higgins et al., 2017). beta is 4.

@@ -22,6 +22,7 @@ pub(super) fn minimise(size: usize, function: impl Fn(&Array1<f64>) -> (f64, Arr
     let mut point = at(Array1::zeros(size));
     let mut history = VecDeque::new();
     for _ in 0..ITERATIONS {
+        crate::interrupt::check();
         if point.gradient.iter().all(|slope| slope.abs() <= GRADIENT_TOLERANCE) {
             break;
         }

@@ -130,9 +130,9 @@ impl<'a> Backlog<'a> {
         let mut backlog = Self::default();
         let mut seen = HashSet::new();
         for run in results.missing() {
-            let config = experiments.read(&run.name, &run.config);
+            let config = run.codes.is_none().then(|| experiments.read(&run.name, &run.config)).transpose();
             let config = config.map_err(|cause| Error::within("a run cannot be submitted", cause))?;
-            let Some(key) = config.first_stage_key else {
+            let Some(key) = config.and_then(|config| config.first_stage_key) else {
                 backlog.independent.push(run);
                 continue;
             };

@@ -11,10 +11,11 @@ use crate::{
 
 const COLUMNS: [&str; 5] = ["Rows", "Score", "Difference", "Interval", "Verdict"];
 
-pub(super) fn differences(results: &Results) -> Typeset {
+/// `title` names a dataset and a score.
+pub(super) fn differences(results: &Results, title: fn(&str, &str) -> String) -> Typeset {
     let mut rows = Vec::new();
     for &compared in &results.plan.compare {
-        rows.extend(results.plan.columns().map(|(dataset, score)| line(results, compared, dataset, score)));
+        rows.extend(results.plan.columns().map(|(dataset, score)| line(results, compared, dataset, score, title)));
     }
     Typeset {
         caption: "Mean differences over n paired seeds, with Student's 95% interval.".to_owned(),
@@ -25,7 +26,13 @@ pub(super) fn differences(results: &Results) -> Typeset {
 }
 
 /// Row `a` minus row `b`.
-fn line(results: &Results, [a, b]: [usize; 2], dataset: usize, score: &str) -> Vec<String> {
+fn line(
+    results: &Results,
+    [a, b]: [usize; 2],
+    dataset: usize,
+    score: &str,
+    title: fn(&str, &str) -> String,
+) -> Vec<String> {
     let plan = results.plan;
     let of_a = results.by_seed(a, dataset, score);
     let of_b: HashMap<u64, f64> = results.by_seed(b, dataset, score).into_iter().collect();
@@ -40,7 +47,7 @@ fn line(results: &Results, [a, b]: [usize; 2], dataset: usize, score: &str) -> V
     let is_sound = [a, b].iter().all(|&row| results.unsound(row, dataset, score) == 0);
     vec![
         format!("{} minus {}", plan.rows[a].label(), plan.rows[b].label()),
-        format!("{} {score}", plan.datasets[dataset]),
+        title(&plan.datasets[dataset], score),
         format!("{} (n={})", mean(&paired).map_or("-".to_owned(), signed), paired.len()),
         interval.map_or("-".to_owned(), |[low, high]| format!("{} to {}", signed(low), signed(high))),
         if is_sound { verdict.to_owned() } else { format!("{verdict} (unsound)") },

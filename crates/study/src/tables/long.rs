@@ -57,6 +57,7 @@ impl<'a> Cell<'a> {
             0 => notes.to_owned(),
             unsound => format!("{unsound} unsound. {notes}"),
         };
+        let notes = if variant.labels { format!("Learns from some labels. {notes}") } else { notes };
         let (count, source) = (Some(values.len()), "measured".to_owned());
         Self { method: &variant.name, uses_pairs: variant.pairs, value, deviation, count, source, notes }
     }

@@ -1,6 +1,7 @@
 //! A study's table: our cells, the published figures beside them, and differences over paired seeds.
 
 mod differences;
+mod latex;
 mod long;
 mod notes;
 
@@ -22,7 +23,7 @@ use crate::{
 pub enum TableFormat {
     /// With the differences, and the notes below.
     Markdown,
-    /// The same, for the package booktabs.
+    /// For a paper, with the package booktabs.
     Latex,
     /// One line for each cell, at full precision.
     Csv,
@@ -42,10 +43,9 @@ enum Subject<'a> {
 impl Results<'_> {
     /// The table of what has been scored.
     pub fn table(&self, format: TableFormat) -> String {
-        let joined = |text: fn(&Typeset) -> String| self.typeset().iter().map(text).collect::<Vec<_>>().join("\n");
         match format {
-            TableFormat::Markdown => joined(Typeset::to_markdown),
-            TableFormat::Latex => joined(Typeset::to_latex),
+            TableFormat::Markdown => self.typeset().iter().map(Typeset::to_markdown).collect::<Vec<_>>().join("\n"),
+            TableFormat::Latex => latex::latex(self),
             TableFormat::Csv => long::csv(self),
         }
     }
@@ -65,7 +65,7 @@ impl Results<'_> {
         let mut columns = vec![(String::new(), "Method".to_owned())];
         columns.extend(plan.columns().map(|(dataset, score)| (plan.datasets[dataset].clone(), score.clone())));
         let line = |subject| match subject {
-            Subject::Ours(row) => self.our_line(row),
+            Subject::Ours(row) => self.our_line(row, None),
             Subject::Published(source, name) => published_line(plan, source, name),
         };
         let rows = subjects(plan).into_iter().map(line).collect();
@@ -73,27 +73,39 @@ impl Results<'_> {
 
         let mut tables = vec![Typeset { caption, columns, rows, notes: notes(self) }];
         if !plan.compare.is_empty() {
-            tables.push(differences(self));
+            tables.push(differences(self, |dataset, score| format!("{dataset} {score}")));
         }
         tables
     }
 
-    fn our_line(&self, row: usize) -> Vec<String> {
+    /// A cell gives its number of seeds, unless that is the one which is `said` elsewhere.
+    fn our_line(&self, row: usize, said: Option<usize>) -> Vec<String> {
         let mut line = vec![self.plan.rows[row].label()];
-        line.extend(self.plan.columns().map(|(dataset, score)| self.our_cell(row, dataset, score)));
+        line.extend(self.plan.columns().map(|(dataset, score)| self.our_cell(row, dataset, score, said)));
         line
     }
 
-    fn our_cell(&self, row: usize, dataset: usize, score: &str) -> String {
+    /// The mean or the median of a cell.
+    fn centre(&self, row: usize, dataset: usize, score: &str) -> Option<f64> {
         let values = self.values(row, dataset, score);
-        let summary = match (self.plan.statistic, mean(&values), deviation(&values)) {
-            (Statistic::Mean, Some(mean), Some(deviation)) => format!("{} ± {}", number(mean), like(mean, deviation)),
-            _ => median(&values).map_or("-".to_owned(), number),
+        if self.plan.statistic == Statistic::Mean { mean(&values) } else { median(&values) }
+    }
+
+    fn our_cell(&self, row: usize, dataset: usize, score: &str, said: Option<usize>) -> String {
+        let values = self.values(row, dataset, score);
+        let summary = match (self.centre(row, dataset, score), deviation(&values)) {
+            (Some(mean), Some(deviation)) if self.plan.statistic == Statistic::Mean => {
+                format!("{} ± {}", number(mean), like(mean, deviation))
+            }
+            (centre, _) => centre.map_or("-".to_owned(), number),
         };
-        match self.unsound(row, dataset, score) {
-            0 => format!("{summary} (n={})", values.len()),
-            unsound => format!("{summary} (n={}, {unsound} unsound)", values.len()),
-        }
+        let unsound = self.unsound(row, dataset, score);
+        let remarks = [
+            (said != Some(values.len())).then(|| format!("n={}", values.len())),
+            (unsound > 0).then(|| format!("{unsound} unsound")),
+        ];
+        let remarks = remarks.into_iter().flatten().reduce(|count, unsound| format!("{count}, {unsound}"));
+        summary + &remarks.map(|remarks| format!(" ({remarks})")).unwrap_or_default()
     }
 }
 

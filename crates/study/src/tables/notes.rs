@@ -9,10 +9,13 @@ pub(super) fn notes(results: &Results) -> Vec<String> {
 }
 
 /// What the marks in the lines' labels mean.
-fn on_marks(plan: &Plan) -> Vec<String> {
+pub(super) fn on_marks(plan: &Plan) -> Vec<String> {
     let mut notes = Vec::new();
     if plan.rows.iter().any(|row| row.pairs) || plan.published.iter().any(|published| !published.pairs.is_empty()) {
         notes.push("† Weakly supervised: it learns from pairs that differ in few factors.".to_owned());
+    }
+    if plan.rows.iter().any(|row| row.labels) {
+        notes.push("‡ Semi-supervised: it learns from some labels.".to_owned());
     }
     for (number, published) in (1..).zip(&plan.published) {
         notes.push(format!("({number}) Not measured here: {}.", published.source));

@@ -188,6 +188,8 @@ impl Case {
             latents: latents.map_or(LatentSource::None, |latents| LatentSource::Table(table(latents))),
             frozen: &batch.frozen,
             pairs: None,
+            augment: None,
+            teacher: None,
             rows: part.samples,
             size: part.samples,
             noise_len: part.objective.noise_len(),

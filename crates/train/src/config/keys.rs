@@ -7,10 +7,18 @@ use toml::de::{DeTable, DeValue};
 /// Dotted keys with their values; an unset one is null.
 pub(crate) type Keys = serde_json::Map<String, Value>;
 
+/// Keys whose value may be a table with names of the user's. Each is one value, whose entries can be set one by one.
+const OPEN: [&str; 2] = ["data.holdout", "supervise.units"];
+
+/// The key that `key` is an entry of, and the entry's name.
+pub(super) fn open_parent(key: &str) -> Option<(&'static str, &str)> {
+    OPEN.into_iter().find_map(|parent| Some((parent, key.strip_prefix(parent)?.strip_prefix('.')?)))
+}
+
 pub(super) fn flatten(settings: &impl Serialize) -> Keys {
     fn walk(prefix: &str, value: Value, keys: &mut Keys) {
         match value {
-            Value::Object(table) => {
+            Value::Object(table) if !OPEN.contains(&prefix.trim_start_matches('.')) => {
                 table.into_iter().for_each(|(name, value)| walk(&format!("{prefix}.{name}"), value, keys))
             }
             value => drop(keys.insert(prefix.trim_start_matches('.').to_owned(), value)),

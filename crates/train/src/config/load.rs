@@ -10,8 +10,8 @@ use factorflow_base::{
     During, Error,
     rules::{Broken, Checked},
 };
-use factorflow_data::DataConfig;
-use serde::{Serialize, de::DeserializeOwned};
+use factorflow_data::{DataTable, Selection};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::{Table, Value};
 
 use super::{Keys, Registry, Settings, keys};
@@ -103,17 +103,16 @@ impl Source {
 }
 
 /// A `[data]` table with `(dotted key, value)` overrides, for using data outside training.
-pub fn load_data(base: &DataConfig, overrides: &[(String, String)]) -> Result<DataConfig, Error> {
+pub fn load_data(base: &DataTable, overrides: &[(String, String)]) -> Result<DataTable, Error> {
     let mut valid = keys::flatten(&Common::default());
     valid.retain(|key, _| key.starts_with("data."));
     let build = || {
         let mut table = Table::from_iter([("data".to_owned(), data_table(base)?)]);
         overrides.iter().try_for_each(|(key, text)| set(&mut table, key, text, &valid))?;
-        parse::<Common>(table)
+        parse_data(&table["data"])
     };
-    let mut data =
-        build().map_err(|broken| Error::Config { place: "override".to_owned(), problem: broken.problem })?.data;
-    data.resolve_paths(Path::new(""));
+    let mut data = build().map_err(|broken| Error::Config { place: "override".to_owned(), problem: broken.problem })?;
+    data.config.resolve_paths(Path::new(""));
     Ok(data)
 }
 
@@ -130,28 +129,48 @@ fn build(
     check_keys(&mut table, "", &valid)?;
 
     if let Some(data) = table.get_mut("data") {
-        let mut stated: Common = parse(Table::from_iter([("data".to_owned(), data.clone())]))?;
-        stated.data.resolve_paths(base);
-        *data = data_table(&stated.data)?;
+        let mut stated = parse_data(data)?;
+        stated.config.resolve_paths(base);
+        *data = data_table(&stated)?;
+    }
+    if let Some(Value::String(from)) = table.get_mut("from") {
+        *from = base.join(&from).to_string_lossy().into_owned();
     }
     for (key, text) in overrides {
         set(&mut table, key, text, &valid)?;
     }
     check_keys(&mut table, "", &valid)?;
 
+    table.get("data").map(parse_data).transpose()?;
     table.remove("method");
     let shared = keys::flatten(&Common::default());
     let is_shared = |name: &str| shared.keys().any(|key| key.split('.').next() == Some(name));
     let (common, own): (Table, Table) = table.into_iter().partition(|(name, _)| is_shared(name));
     settings.common = parse_over(&settings.common, common)?;
     settings.recipe = settings.recipe.changed(own)?;
-    settings.common.data.resolve_paths(Path::new(""));
+    let Common { data, from, supervise, .. } = &mut settings.common;
+    data.config.resolve_paths(Path::new(""));
+    data.selection.label_gaps |= supervise.is_used();
+    *from = from.take().and_then(|from| Some(std::path::absolute(from).ok()?.components().collect()));
     settings.overridden = overrides.iter().map(|(key, _)| key.clone()).collect();
     settings.check()?;
     Ok(settings)
 }
 
-fn data_table(data: &DataConfig) -> Result<Value, Broken> {
+/// Each half by itself, since an error in a flattened struct does not know its key.
+fn parse_data(data: &Value) -> Result<DataTable, Broken> {
+    #[derive(Deserialize)]
+    struct Under<T> {
+        data: T,
+    }
+    let (chooses, mut config) = (keys::flatten(&Selection::default()), data.clone());
+    config.as_table_mut().into_iter().for_each(|table| table.retain(|key, _| !chooses.contains_key(key)));
+    let under = |data: Value| Table::from_iter([("data".to_owned(), data)]);
+    let config = parse::<Under<_>>(under(config))?.data;
+    Ok(DataTable { config, selection: parse::<Under<_>>(under(data.clone()))?.data })
+}
+
+fn data_table(data: &DataTable) -> Result<Value, Broken> {
     Value::try_from(data).map_err(|error| Broken { key: "data".into(), problem: error.to_string() })
 }
 
@@ -181,7 +200,9 @@ fn check_keys(table: &mut Table, prefix: &str, valid: &Keys) -> Result<(), Broke
 /// Applies one override. The value is TOML, but text needs no quotes and a list no brackets.
 fn set(table: &mut Table, key: &str, text: &str, valid: &Keys) -> Result<(), Broken> {
     let literal = |text: &str| text.parse::<Value>().unwrap_or_else(|_| Value::String(text.to_owned()));
-    let value = match (valid.get(key).ok_or_else(|| unknown(key, valid))?, literal(text)) {
+    let entry = keys::open_parent(key).filter(|(parent, _)| valid.contains_key(*parent));
+    let default = entry.map(|_| serde_json::json!([])).or_else(|| valid.get(key).cloned());
+    let value = match (default.ok_or_else(|| unknown(key, valid))?, literal(text)) {
         (_, value @ Value::String(_)) if text.starts_with(['"', '\'']) => value,
         (serde_json::Value::String(_), _) => Value::String(text.to_owned()),
         (serde_json::Value::Array(_), value) if !value.is_array() => {
@@ -192,9 +213,14 @@ fn set(table: &mut Table, key: &str, text: &str, valid: &Keys) -> Result<(), Bro
         (serde_json::Value::Null, Value::String(_)) => format!("[{text}]").parse().unwrap_or(literal(text)),
         (_, value) => value,
     };
-    let (tables, name) = key.rsplit_once('.').unwrap_or(("", key));
+    let (tables, name) = entry.or(key.rsplit_once('.')).unwrap_or(("", key));
     let table = tables.split('.').filter(|name| !name.is_empty()).fold(table, |table, name| {
-        table.entry(name).or_insert_with(|| Table::new().into()).as_table_mut().expect("the keys have been checked")
+        let inner = table.entry(name).or_insert_with(|| Table::new().into());
+        // An entry of `data.holdout` takes the place of a share.
+        if !inner.is_table() {
+            *inner = Table::new().into();
+        }
+        inner.as_table_mut().expect("it is one now")
     });
     table.insert(name.to_owned(), value);
     Ok(())

@@ -14,8 +14,8 @@ use super::{Keys, Registry, keys, registry::AnyRecipe};
 use crate::method::{Common, Experiment, Stage};
 
 /// Keys that may change when a run is resumed, because the weights do not depend on them. The data's place may change
-/// too: its fingerprint, and that of its pairs, is what counts.
-const INCIDENTAL: [&str; 10] = [
+/// too, and that of the run which it started from: their fingerprints, and those of what labels decide, are what counts.
+const INCIDENTAL: [&str; 14] = [
     "train.steps",
     "train.micro_batch",
     "train.save_every",
@@ -26,6 +26,10 @@ const INCIDENTAL: [&str; 10] = [
     "data.source",
     "data.labels",
     "data.pairs",
+    "data.include",
+    "data.factors",
+    "data.label_gaps",
+    "from",
 ];
 
 /// They come only from a [`Source`](super::Source).
@@ -70,11 +74,18 @@ impl Settings {
         self.outline().pairs.is_some_and(|pairs| !pairs.is_mined())
     }
 
+    /// Whether `[supervise]` ties factors to units.
+    pub fn uses_labels(&self) -> bool {
+        self.common.supervise.is_used()
+    }
+
     /// Text that is the same for experiments which share their first stages. None if there is none to share.
     pub fn shared_stages_key(&self) -> Option<String> {
-        let mut parts = vec![json!(DataConfig { labels: None, pairs: None, ..self.common.data.clone() })];
+        let Common { data, from, .. } = &self.common;
+        let pixels = DataConfig { labels: None, pairs: None, ..data.config.clone() };
+        let mut parts = vec![json!([pixels, data.selection.include, data.selection.holdout])];
         parts.extend(self.outline().shared_stages().iter().map(|stage| self.identity(stage)));
-        (parts.len() > 1).then(|| Value::Array(parts).to_string())
+        (parts.len() > 1 && from.is_none()).then(|| Value::Array(parts).to_string())
     }
 
     pub fn unfinished(&self, step: u64) -> Option<String> {
@@ -93,6 +104,9 @@ impl Settings {
 
     pub(crate) fn accept(&self, shape: Shape) -> Result<Shape, String> {
         let Shape::Mesh { vertices } = shape else { return Ok(shape) };
+        if self.common.augment.is_used() {
+            return Err("it holds meshes, and [augment] changes images. Leave that table out".to_owned());
+        }
         let vertices = match self.recipe.mesh_vertices() {
             Some(0) => vertices,
             Some(most) => vertices.min(most),
@@ -122,12 +136,13 @@ impl Settings {
 
     /// The settings that a shared stage depends on.
     pub(crate) fn identity(&self, stage: &Stage) -> Value {
-        stage.identity(self.recipe.to_json()[stage.name].take())
+        let own = stage.identity(self.recipe.to_json()[stage.name].take());
+        if self.common.augment.is_used() { json!([own, self.common.augment]) } else { own }
     }
 
-    /// The `stored` keys, with the method's default for each of its own that they lack.
+    /// The `stored` keys, with the default for each essential one that they lack.
     pub(crate) fn completed(&self, stored: &Keys) -> Keys {
-        let mut all = keys::flatten(&self.defaults().to_json());
+        let mut all = self.defaults().essential_keys();
         all.extend(stored.clone());
         all
     }
@@ -136,7 +151,7 @@ impl Settings {
     ///
     /// Keys that the method has gained since go back to their defaults, unless overrides have set them.
     pub(crate) fn as_of(&self, stored: &Keys) -> (Self, Vec<String>) {
-        let (ours, defaults) = (self.keys(), keys::flatten(&self.defaults().to_json()));
+        let (ours, defaults) = (self.keys(), keys::flatten(&self.defaults().recipe.to_json()));
         let is_new = |key: &String| !stored.contains_key(key) && !self.overridden.contains(key);
         let changed: Keys =
             defaults.into_iter().filter(|(key, value)| is_new(key) && ours.get(key) != Some(value)).collect();
@@ -147,8 +162,8 @@ impl Settings {
         }
     }
 
-    fn defaults(&self) -> Arc<dyn AnyRecipe> {
-        self.registry.defaults(Some(self.method)).expect("the method came from there").recipe
+    fn defaults(&self) -> Self {
+        self.registry.defaults(Some(self.method)).expect("the method came from there")
     }
 
     pub(crate) fn without_dropout(&self) -> Self {
@@ -180,9 +195,10 @@ impl Settings {
     }
 
     pub(super) fn check(&self) -> Checked {
-        let Common { data, train, sample, evaluate, .. } = &self.common;
+        let Common { data, augment, train, sample, evaluate, .. } = &self.common;
         rules::require(!data.source.is_empty(), "data.source", "is missing: give a dataset's name or a path")?;
         rules::within("data.size", data.size, 4..=1024)?;
+        augment.check()?;
         train.check()?;
         sample.check()?;
         let rule = "must be a multiple of `train.save_every`, since saved weights are what is scored";
@@ -198,6 +214,11 @@ impl Settings {
             let problem = format!("the method {} has a fault: {fault}", self.method);
             return Err(Broken { key: "method".to_owned(), problem });
         }
+        let Common { from, supervise, .. } = &self.common;
+        supervise.check(experiment.codec().units())?;
+        let (descends, rule) = (experiment.main.descent().is_some(), "needs a method that descends a loss");
+        rules::require(descends || !supervise.is_used(), "supervise.units", rule)?;
+        rules::require(descends || from.is_none(), "from", rule)?;
         let count: usize = experiment.parameter_counts().iter().map(|(_, count)| count).sum();
         let rule = format!("has {count} parameters, above the limit of {}. Narrow it", rules::MAX_PARAMETERS);
         rules::require(count <= rules::MAX_PARAMETERS, "model", rule)

@@ -15,10 +15,11 @@ use factorflow_data::{Dataset, Mapped, Pairs};
 use factorflow_nn::tensors::{Dims, upload};
 use rand::RngExt;
 
+use super::Teacher;
 use crate::{
     medium::Medium,
     method::{
-        Batch, Frozen, Latents,
+        AugmentConfig, Batch, Codec, Frozen, Latents,
         feed::{Draws, Feed},
     },
 };
@@ -81,6 +82,10 @@ pub(crate) struct Batches<'a> {
     pub(crate) latents: LatentSource<'a>,
     pub(crate) frozen: &'a Frozen,
     pub(crate) pairs: Option<&'a Pairs>,
+    /// It needs items that are not on the device, and latents that are encoded.
+    pub(crate) augment: Option<AugmentConfig>,
+    /// With what encodes its items.
+    pub(crate) teacher: Option<(&'a Teacher<'a>, &'a dyn Codec)>,
     pub(crate) rows: usize,
     /// Samples, or pairs of them.
     pub(crate) size: usize,
@@ -101,7 +106,7 @@ impl Batches<'_> {
             }
             None => (0..self.size).map(|_| below(self.rows)).collect(),
         };
-        Draws {
+        let mut draws = Draws {
             step,
             seed: self.seed,
             stage: self.stage,
@@ -111,6 +116,20 @@ impl Batches<'_> {
             keys: rows.iter().map(|_| rng.random()).collect(),
             noise: normals(&mut rng, rows.len() * self.noise_len),
             rows,
+            ..Draws::default()
+        };
+        self.augment.iter().for_each(|config| self.change(config, &mut draws));
+        self.teacher.iter().for_each(|(teacher, _)| teacher.draw(&mut draws));
+        draws
+    }
+
+    /// The members of a pair are changed alike, so that they differ in no more than they did.
+    fn change(&self, config: &AugmentConfig, draws: &mut Draws) {
+        let mut rng = keyed(self.seed, &format!("{}.augment", self.stage), draws.step);
+        let changes: Vec<_> = (0..self.size).map(|_| config.draw(&mut rng)).collect();
+        let dims = self.items.dims();
+        for (image, change) in draws.items.chunks_mut(dims.iter().product()).zip(changes.iter().cycle()) {
+            change.apply(image, dims);
         }
     }
 

@@ -3,26 +3,30 @@
 mod batches;
 #[cfg(feature = "gpu")]
 pub(crate) mod flat;
+mod holdout;
 mod observer;
 mod optimisers;
 mod state;
 mod step;
+mod supervise;
 mod update;
 
 use std::time::Instant;
 
 use factorflow_base::Error;
-use factorflow_nn::tensors::read_back;
+use factorflow_nn::{params::Weights, tensors::read_back};
 
 pub use self::observer::Observer;
 pub(crate) use self::{
     batches::{Batches, LatentSource, Table},
+    holdout::HeldOut,
     state::State,
     step::{Stepper, Task},
+    supervise::Teacher,
 };
 use crate::{
     method::{AfterStep, Objective, Samples, Term, TrainConfig},
-    store::{Checkpoints, Log, Record},
+    store::{Checkpoints, Log, Record, lowest_holdout},
 };
 
 pub(crate) struct Descent<'a> {
@@ -34,13 +38,13 @@ pub(crate) struct Descent<'a> {
 }
 
 impl Descent<'_> {
-    /// The state in the newest sound checkpoint, or a fresh one.
-    pub(crate) fn resume(&self) -> Result<State, Error> {
+    /// The state in the newest sound checkpoint, or else one at the weights that it is to `start` from.
+    pub(crate) fn resume(&self, start: impl FnOnce() -> Result<Weights, Error>) -> Result<State, Error> {
         let layout = self.objective.layout();
         let Some(state) =
             self.checkpoints.newest(|checkpoint| State::load(&checkpoint, layout, self.samples.device))?
         else {
-            return Ok(State::new(layout, self.samples.seed, self.settings, self.samples.device));
+            return Ok(State::at(start()?, self.settings));
         };
         self.checkpoints.set_aside_after(state.step)?;
         tracing::info!("resuming the {} stage after step {}", self.name, state.step);
@@ -52,6 +56,7 @@ impl Descent<'_> {
         &self,
         state: &mut State,
         batches: &Batches,
+        held_out: Option<&HeldOut>,
         log: &mut Log,
         observer: &dyn Observer,
         save: &dyn Fn(&State) -> Result<(), Error>,
@@ -69,19 +74,20 @@ impl Descent<'_> {
                 stepper.overwrite(state, changes)?;
                 observer.stepped(state.step);
 
-                let last = state.step == settings.steps;
-                let stop = observer.should_stop();
-                let logs = last || state.step.is_multiple_of(settings.log_every);
-                let saves = stop || settings.saves_at(state.step);
+                let (due, stop) = (settings.saves_at(state.step), observer.should_stop());
+                let (logs, saves) = (due || state.step.is_multiple_of(settings.log_every), due || stop);
                 if !logs && !saves {
                     continue;
                 }
 
                 // Only now is anything read back from the device.
-                let record = self.record(state, terms, clock)?;
+                let mut record = self.record(state, terms, clock)?;
                 if !record.loss.is_finite() || (saves && !state.is_finite()?) {
                     blame(&record);
                     return Err(Error::Diverged { stage: self.name, step: state.step });
+                }
+                if let Some(held_out) = held_out.filter(|_| due) {
+                    record.holdout = held_out.losses(state.ema.as_ref().unwrap_or(&state.weights))?;
                 }
                 if logs {
                     log.append(&record)?;
@@ -90,7 +96,8 @@ impl Descent<'_> {
                 if saves {
                     log.sync()?;
                     save(state)?;
-                    self.checkpoints.prune(settings.keep)?;
+                    let best = held_out.and_then(|_| lowest_holdout(&log.path, self.name, &self.checkpoints.steps()));
+                    self.checkpoints.prune(settings.keep, best)?;
                 }
                 if stop {
                     return Err(Error::Stopped);
@@ -111,7 +118,8 @@ impl Descent<'_> {
         }
         state.seconds += clock.elapsed().as_secs_f64();
         let learning_rate = self.settings.rate().at(state.step) as f32;
-        Ok(Record { stage: self.name, step: state.step, seconds: state.seconds, learning_rate, loss, terms })
+        let (stage, step, seconds) = (self.name, state.step, state.seconds);
+        Ok(Record { stage, step, seconds, learning_rate, loss, terms, holdout: Vec::new() })
     }
 }
 

@@ -26,10 +26,6 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(layout: &Layout, seed: u64, settings: &TrainConfig, device: &Device) -> Self {
-        Self::at(layout.initialise(seed, device), settings)
-    }
-
     /// Before the first step.
     pub(crate) fn at(weights: Weights, settings: &TrainConfig) -> Self {
         Self {

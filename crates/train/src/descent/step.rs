@@ -7,7 +7,7 @@ use factorflow_nn::{layers::Statistics, params::Weights};
 
 #[cfg(feature = "gpu")]
 use super::flat::Flat;
-use super::{Batches, State, optimisers::Optimiser};
+use super::{Batches, State, optimisers::Optimiser, supervise};
 use crate::method::{
     Objective, Outcome, Pass, Term, TrainConfig,
     feed::{Draws, Feed},
@@ -28,7 +28,14 @@ impl<'a> Task<'a> {
 
     pub(super) fn pass(&self, batches: &Batches, weights: &Weights, feed: &Rc<Feed>) -> Outcome {
         let TrainConfig { micro_batch, precision, .. } = *self.settings;
-        Pass::run(self.objective, weights, &batches.batch(feed), micro_batch, precision.dtype())
+        let batch = batches.batch(feed);
+        let losses = |pass: &mut Pass| {
+            self.objective.losses(pass, &batch);
+            let supervised =
+                batches.teacher.map(|(teacher, codec)| supervise::term(teacher, codec, &pass.weights, &batch));
+            pass.whole(supervised.into_iter().collect());
+        };
+        Pass::of(self.objective.layout(), losses, weights, batch.len(), micro_batch, precision.dtype())
     }
 
     /// Refuses a step in which a parameter is to learn, and is `unreached`.

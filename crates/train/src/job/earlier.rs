@@ -39,7 +39,8 @@ impl Job<'_> {
 
     fn finish(&self, claim: &mut Claim, stage: &Stage, earlier: &Earlier) -> Result<Finished, Error> {
         let own = claim.run.stage(stage.name);
-        let cached = stage.shared.then(|| self.place_in_cache(stage, earlier));
+        // One that starts from another run's is not what its settings alone would make.
+        let cached = (stage.shared && claim.run.info.from.is_none()).then(|| self.place_in_cache(stage, earlier));
         // Once a later stage may have read it, no other will do.
         let mut hashes = claim.run.info.stages();
         let required = hashes.get(earlier.hashes.len()).cloned();
@@ -119,7 +120,7 @@ impl Job<'_> {
                 };
                 let descent =
                     Descent { name: stage.name, objective: &**objective, settings, checkpoints: &checkpoints, samples };
-                let state = self.descend(&descent, claim, &given, &save)?;
+                let state = self.descend(stage, &descent, claim, &given, &save)?;
                 let mut weights = state.ema.unwrap_or(state.weights);
                 objective.conclude(&mut weights, &samples)?;
                 require_finite(stage.name, &weights)?;

@@ -21,7 +21,7 @@ impl Job<'_> {
         let checkpoints = claim.run.checkpoints();
         let write = |step: u64, seconds: f64, files: &[(&str, Vec<Named>)]| {
             let checkpoint = Checkpoint::write(&checkpoints.path(step), step, seconds, files)?;
-            self.observer.saved(checkpoint.path(), &self.dataset);
+            self.observer.saved(checkpoint.path(), self.whole);
             Ok(())
         };
         match &stage.work {
@@ -33,7 +33,7 @@ impl Job<'_> {
                 };
                 let descent =
                     Descent { name: MAIN, objective: &**objective, settings, checkpoints: &checkpoints, samples };
-                self.descend(&descent, claim, earlier, &save).map(drop)
+                self.descend(stage, &descent, claim, earlier, &save).map(drop)
             }
             Work::Fit(fit) => {
                 let (weights, seconds) = self.fit(MAIN, &**fit, &samples)?;

@@ -1,7 +1,7 @@
 //! The main memory that training takes, estimated before anything is allocated.
 
 use factorflow_base::Error;
-use factorflow_data::{Cache, Dataset, Shape};
+use factorflow_data::{Dataset, Shape};
 use factorflow_nn::{Device, tensors::dims};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tracing::subscriber::{NoSubscriber, with_default};
@@ -86,13 +86,13 @@ pub fn describe_memory(settings: &Settings, shape: Shape) -> Result<String, Erro
 }
 
 /// Refuses to train what cannot fit, unless the `run` has no step left to take.
-pub(super) fn require(settings: &Settings, run: Option<&Run>, device: &Device, cache: &Cache) -> Result<(), Error> {
+pub(super) fn require(settings: &Settings, run: Option<&Run>, device: &Device) -> Result<(), Error> {
     let done = run.is_some_and(|run| run.checkpoints().steps().first() >= Some(&settings.common.train.steps));
     if done {
         return Ok(());
     }
     // Whatever there is to say of the data is said when it is opened.
-    let shape = with_default(NoSubscriber::new(), || Dataset::peek(&settings.common.data, cache));
+    let shape = with_default(NoSubscriber::new(), || Dataset::peek_table(&settings.common.data));
     let shape = shape.ok().filter(|&shape| settings.accept(shape).is_ok());
     let checked = shape.map(|shape| check(settings, shape, !device.is_gpu())).transpose()?;
     checked.and_then(|(_, refusal)| refusal).map_or(Ok(()), Err)

@@ -19,8 +19,9 @@ use self::work::Job;
 use crate::{
     Observer,
     config::Settings,
+    descent::Teacher,
     medium::Medium,
-    run::{Claim, DatasetInfo, RunState, as_begun},
+    run::{Claim, DatasetInfo, Parent, Rows, RunState, as_begun},
     store::OPTIMIZER,
 };
 
@@ -62,16 +63,27 @@ pub fn train(
     let train = &settings.common.train;
     train.precision.require(device)?;
     let existing = Claim::existing(out, settings)?;
-    memory::require(settings, existing.as_ref().map(|claim| &claim.run), device, cache)?;
+    memory::require(settings, existing.as_ref().map(|claim| &claim.run), device)?;
 
-    let dataset = Dataset::open(&settings.common.data, cache, observer)?;
-    let shape = settings.seen(dataset.name(), dataset.shape())?;
+    let whole = &Dataset::open_table(&settings.common.data, cache, observer)?;
+    let shape = settings.seen(whole.name(), whole.shape())?;
     let experiment = settings.build(shape);
-    let pairs = experiment.pairs.as_ref().map(|pairs| Pairs::new(&dataset, pairs, observer)).transpose()?;
+    let parent = Parent::find(settings, existing.as_ref().map(|claim| &claim.run), &experiment)?;
+    parent.iter().try_for_each(|parent| parent.require_fit(&experiment))?;
+
+    // From here on, whatever learns is given `dataset` alone.
+    let held_rows = settings.common.data.selection.holdout.as_ref().map_or(Ok(Vec::new()), |kept| kept.rows(whole))?;
+    let parts = (!held_rows.is_empty()).then(|| [whole.without(&held_rows), whole.part(&held_rows)]);
+    let (dataset, held_out) = parts.as_ref().map_or((whole, None), |[seen, held_out]| (seen, Some(held_out)));
+    let medium = Medium::of(dataset, shape);
+    let teacher = Teacher::new(&settings.common.supervise, dataset, &medium, settings.common.seed)?;
+    let pairs = experiment.pairs.as_ref().map(|pairs| Pairs::new(dataset, pairs, observer)).transpose()?;
     if pairs.is_none() && dataset.pairs().is_some() {
         tracing::warn!("{} learns from single items, and does not use data.pairs", settings.method());
     }
-    let info = DatasetInfo::new(&dataset, shape, pairs.as_ref());
+    let mut info = DatasetInfo::new(whole, shape, pairs.as_ref());
+    info.holdout = held_out.map(Rows::of);
+    info.labelled = teacher.as_ref().map(|teacher| teacher.rows.clone());
     let mut claim = match existing {
         Some(claim) => claim.require_data(settings, info)?,
         None => Claim::create(out, settings, info)?,
@@ -89,22 +101,36 @@ pub fn train(
     }
 
     claim.begin(settings, (!done).then_some(device))?;
-    let medium = Medium::of(&dataset, shape);
+    claim.run.store_held_out(&held_rows)?;
+    parent.into_iter().try_for_each(|parent| parent.hand_over(&mut claim))?;
     if let Some(template) = &medium.template {
         files::write_atomically(&claim.run.template(), &files::to_json(template))?;
     }
-    let job = Job { settings, experiment, dataset, medium, pairs, device, cache, observer };
+    let job = Job {
+        settings,
+        experiment,
+        whole,
+        dataset,
+        held_out,
+        medium: &medium,
+        pairs,
+        teacher,
+        device,
+        cache,
+        observer,
+    };
     let stages = if until == Until::Shared { job.experiment.shared_stages() } else { &job.experiment.earlier };
     // A finished run needs its earlier stages too, which are restored from the cache if they were lost.
     let result = job.earlier_stages(&mut claim, stages).and_then(|earlier| {
         if let Some(checkpoint) = newest.filter(|checkpoint| train.saves_at(checkpoint.step())) {
-            observer.resumed(checkpoint.path(), checkpoint.step(), train.steps, &job.dataset);
+            observer.resumed(checkpoint.path(), checkpoint.step(), train.steps, whole);
         }
         match until {
-            _ if done => checkpoints.prune(train.keep),
-            Until::Done => job.main_stage(&claim, &earlier),
-            Until::Shared => Ok(()),
+            _ if done => checkpoints.prune(train.keep, claim.run.best_step())?,
+            Until::Done => job.main_stage(&claim, &earlier)?,
+            Until::Shared => return Ok(()),
         }
+        claim.run.discard_starting_weights()
     });
     let state = match result {
         Ok(()) if done || until == Until::Done => RunState::Done,

@@ -13,7 +13,7 @@ use factorflow_nn::{Device, params::Weights, tensors::read_finite};
 use crate::{
     Observer,
     config::Settings,
-    descent::{Batches, Descent, State, Table},
+    descent::{Batches, Descent, HeldOut, LatentSource, State, Table, Task, Teacher},
     medium::Medium,
     method::{Experiment, Fit, Frozen, MAIN, Samples, Stage},
     run::Claim,
@@ -23,9 +23,13 @@ use crate::{
 pub(super) struct Job<'a> {
     pub(super) settings: &'a Settings,
     pub(super) experiment: Experiment,
-    pub(super) dataset: Dataset,
-    pub(super) medium: Medium,
+    /// What the observer is given, and its rows that are learned from.
+    pub(super) whole: &'a Dataset,
+    pub(super) dataset: &'a Dataset,
+    pub(super) held_out: Option<&'a Dataset>,
+    pub(super) medium: &'a Medium,
     pub(super) pairs: Option<Pairs>,
+    pub(super) teacher: Option<Teacher<'a>>,
     pub(super) device: &'a Device,
     pub(super) cache: &'a Cache,
     pub(super) observer: &'a dyn Observer,
@@ -45,8 +49,8 @@ impl Job<'_> {
             frozen: &earlier.frozen,
             seed: stage.seed,
             device: self.device.inner(),
-            dataset: &self.dataset,
-            medium: &self.medium,
+            dataset: self.dataset,
+            medium: self.medium,
             cache: self.cache,
             progress: self.observer,
         }
@@ -55,29 +59,59 @@ impl Job<'_> {
     /// Takes the steps that are left, and gives the state after the last.
     pub(super) fn descend(
         &self,
+        stage: &Stage,
         descent: &Descent,
         claim: &Claim,
         earlier: &Earlier,
         save: &dyn Fn(&State) -> Result<(), Error>,
     ) -> Result<State, Error> {
-        let mut state = descent.resume()?;
+        let mut state = descent.resume(|| claim.run.starting_weights(stage, self.device.inner()))?;
         let pairs = self.pairs.as_ref().filter(|_| descent.name == MAIN);
         let steps = descent.settings.steps.saturating_sub(state.step);
         let draws = steps * descent.settings.batch as u64 * (1 + u64::from(pairs.is_some()));
-        let batches = Batches {
-            latents: self.latents(descent, earlier, draws)?,
-            items: self.resident(Table::Items(&self.dataset, &self.medium)),
+        let mut batches = self.batches(descent, earlier, self.dataset, pairs);
+        let augment = self.settings.common.augment;
+        if augment.is_used() {
+            batches.augment = Some(augment);
+        } else {
+            (batches.latents, batches.items) = (self.latents(descent, earlier, draws)?, self.resident(batches.items));
+        }
+        let teacher = self.teacher.as_ref().filter(|_| descent.name == MAIN);
+        batches.teacher = teacher.map(|teacher| (teacher, self.experiment.codec()));
+
+        let held_pairs = self.held_out.zip(pairs.and(self.experiment.pairs.as_ref()));
+        let held_pairs = held_pairs.map(|(rows, config)| Pairs::new(rows, config, self.observer)).transpose();
+        let held_pairs = held_pairs.inspect_err(|error| tracing::warn!("the held-out rows have no loss: {error}"));
+        let held_out = self.held_out.zip(held_pairs.as_ref().ok()).map(|(rows, pairs)| HeldOut {
+            task: Task::new(descent.name, descent.objective, descent.settings),
+            batches: Batches { seed: 0, ..self.batches(descent, earlier, rows, pairs.as_ref()) },
+        });
+        let mut log = claim.log(descent.name, state.step)?;
+        descent.run(&mut state, &batches, held_out.as_ref(), &mut log, self.observer, save)?;
+        Ok(state)
+    }
+
+    /// Of the rows as they are, which are fetched and encoded as they come.
+    fn batches<'a>(
+        &'a self,
+        descent: &Descent,
+        earlier: &'a Earlier,
+        rows: &'a Dataset,
+        pairs: Option<&'a Pairs>,
+    ) -> Batches<'a> {
+        Batches {
+            latents: descent.objective.latents().map_or(LatentSource::None, LatentSource::Encoded),
+            items: Table::Items(rows, self.medium),
             frozen: &earlier.frozen,
             pairs,
-            rows: self.dataset.len(),
+            augment: None,
+            teacher: None,
+            rows: rows.len(),
             size: descent.settings.batch,
             noise_len: descent.objective.noise_len(),
             seed: descent.samples.seed,
             stage: descent.name,
-        };
-        let mut log = claim.log(descent.name, state.step)?;
-        descent.run(&mut state, &batches, &mut log, self.observer, save)?;
-        Ok(state)
+        }
     }
 
     /// The fitted weights, and the seconds that they took.

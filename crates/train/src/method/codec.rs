@@ -52,6 +52,32 @@ pub trait Codec: Send + Sync {
         sampler: &Sampler,
     ) -> Result<Tensor<4>, Error>;
 
+    /// As [`Self::decode`], from codes. A method whose codes are not its scalars needs it for the command `decode`.
+    fn decode_codes(
+        &self,
+        _w: &Weights,
+        _frozen: &Frozen,
+        _codes: Tensor<3>,
+        _noise: Noise,
+        _sampler: &Sampler,
+    ) -> Option<Result<Tensor<4>, Error>> {
+        None
+    }
+
+    /// As [`Self::decode`], but each result keeps all that the scalars do not hold of one of the `items`: that whose
+    /// number `sources` has in its place. None if the method cannot do that.
+    fn edit(
+        &self,
+        _w: &Weights,
+        _frozen: &Frozen,
+        _items: Tensor<4>,
+        _sources: &[usize],
+        _scalars: Tensor<3>,
+        _sampler: &Sampler,
+    ) -> Option<Result<Tensor<4>, Error>> {
+        None
+    }
+
     /// Each unit's share of each place in the items, `[n, height, width, units]`, if the method shares them out.
     fn routing(&self, _w: &Weights, _frozen: &Frozen, _items: Tensor<4>, _noise: Noise) -> Option<Tensor<4>> {
         None

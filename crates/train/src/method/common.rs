@@ -1,10 +1,12 @@
 //! The tables that every method has.
 
-use factorflow_data::DataConfig;
+use std::path::PathBuf;
+
+use factorflow_data::DataTable;
 use factorflow_nn::solver::Sampler;
 use serde::{Deserialize, Serialize};
 
-use super::TrainConfig;
+use super::{AugmentConfig, SuperviseConfig, TrainConfig};
 
 /// The settings that are not a method's own.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -12,8 +14,14 @@ use super::TrainConfig;
 pub struct Common {
     /// Of the main stage.
     pub seed: u64,
+    /// The run, or the checkpoint in one, whose weights training starts from.
+    pub from: Option<PathBuf>,
     /// `[data]`
-    pub data: DataConfig,
+    pub data: DataTable,
+    /// `[augment]`
+    pub augment: AugmentConfig,
+    /// `[supervise]`
+    pub supervise: SuperviseConfig,
     /// `[train]`: how the main stage is optimised.
     pub train: TrainConfig,
     /// `[sample]`

@@ -22,6 +22,9 @@ pub(crate) struct Draws {
     pub(crate) noise: Vec<f32>,
     pub(crate) uniform: Vec<f32>,
     pub(crate) keys: Vec<u32>,
+    /// The labelled items, and the matrices of their loss. No method can reach these.
+    pub(crate) labelled: Vec<f32>,
+    pub(crate) comparisons: Vec<f32>,
 }
 
 /// It is called once for each step, so it may take its values out of the draws.

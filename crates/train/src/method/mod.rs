@@ -5,6 +5,7 @@
 //!
 //! **Unstable:** these items may change between releases, until more methods have been written with them.
 
+mod augment;
 mod batch;
 mod codec;
 mod common;
@@ -21,9 +22,11 @@ mod recipe;
 mod representation;
 mod samples;
 mod stage;
+mod supervise_config;
 mod train_config;
 
 pub use self::{
+    augment::AugmentConfig,
     batch::{Batch, Chance, halves},
     codec::{Codec, Noise},
     common::{Common, EvaluateConfig},
@@ -38,6 +41,7 @@ pub use self::{
     representation::Representation,
     samples::Samples,
     stage::{Fit, MAIN, Stage},
+    supervise_config::SuperviseConfig,
     train_config::{Precision, TrainConfig},
 };
 pub(crate) use self::{pass::Outcome, stage::Work};

@@ -1,7 +1,10 @@
 //! One forward and backward pass over a batch, in micro-batches where the method allows it.
 
 use burn::tensor::{FloatDType, Gradients, Tensor};
-use factorflow_nn::{layers::Statistics, params::Weights};
+use factorflow_nn::{
+    layers::Statistics,
+    params::{Layout, Weights},
+};
 
 use super::{Batch, Objective};
 
@@ -56,20 +59,32 @@ impl Pass {
         micro_batch: usize,
         compute: FloatDType,
     ) -> Outcome {
-        let entries = &objective.layout().entries;
+        Self::of(objective.layout(), |pass| objective.losses(pass, batch), weights, batch.len(), micro_batch, compute)
+    }
+
+    /// As [`Self::run`], for any `losses` of a batch of this `size`.
+    pub(crate) fn of(
+        layout: &Layout,
+        losses: impl FnOnce(&mut Self),
+        weights: &Weights,
+        size: usize,
+        micro_batch: usize,
+        compute: FloatDType,
+    ) -> Outcome {
+        let entries = &layout.entries;
         let tracked = entries.iter().zip(&weights.tensors).map(|(entry, tensor)| {
             if entry.learned() { tensor.clone().autodiff().require_grad() } else { tensor.clone() }
         });
         let mut pass = Self {
             weights: Weights { compute, ..Weights::new(tracked) },
             statistics: Vec::new(),
-            micro_batch: if micro_batch == 0 { batch.len() } else { micro_batch },
+            micro_batch: if micro_batch == 0 { size } else { micro_batch },
             terms: Vec::new(),
             pending: Vec::new(),
             gradients: vec![None; entries.len()],
             left_out: Vec::new(),
         };
-        objective.losses(&mut pass, batch);
+        losses(&mut pass);
         if let Some(loss) = std::mem::take(&mut pass.pending).into_iter().reduce(Tensor::add) {
             pass.backward(loss);
         }

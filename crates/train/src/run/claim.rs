@@ -95,12 +95,13 @@ impl Claim {
         fs::create_dir_all(path).during("create", path)?;
         let lock = lock(path)?;
         require_vacant(path)?;
-        let (version, device, experiment, first_stage, later_stages) = Default::default();
+        let (version, device, from, experiment, first_stage, later_stages) = Default::default();
         let info = Info {
             format: FORMAT,
             version,
             device,
             dataset,
+            from,
             first_stage,
             later_stages,
             state: RunState::Training,
@@ -112,19 +113,29 @@ impl Claim {
     /// Refuses data other than what the run has learned from. The same data in another place is fine, and so is any
     /// data if it has learned nothing.
     pub(crate) fn require_data(mut self, settings: &Settings, dataset: DatasetInfo) -> Result<Self, Error> {
-        let same_rows = dataset.fingerprint == self.run.info.dataset.fingerprint;
+        let stored = &self.run.info.dataset;
+        let same_images = dataset.fingerprint == stored.fingerprint;
+        let same_rows = same_images && dataset.holdout == stored.holdout;
+        let (same_pairs, same_labels) = (dataset.pairs == stored.pairs, dataset.labelled == stored.labelled);
         let begun = self.run.begun();
+        if begun.is_empty() && (settings.common.from.is_some() || self.run.settings.common.from.is_some()) {
+            self.discard_stages_after(0, settings)?;
+            self.run.info.from = None;
+            self.run.discard_starting_weights()?;
+        }
         if begun.is_empty() || (same_rows && !begun.contains(MAIN)) {
             let valid = if same_rows { self.run.stages_in_common(settings).len() } else { 0 };
             self.discard_stages_after(valid, settings)?;
             self.run.info.dataset = dataset;
             return Ok(self);
         }
-        if same_rows && dataset.pairs == self.run.info.dataset.pairs {
+        if same_rows && same_pairs && same_labels {
             return Ok(self);
         }
         let (old, new) = (&self.run.settings.common.data.source, &settings.common.data.source);
         let difference = match old == new {
+            _ if same_rows && same_pairs => "  the labels that [supervise] uses have changed".to_owned(),
+            _ if same_images && !same_rows => "  data.holdout keeps back other rows here".to_owned(),
             _ if same_rows => "  data.pairs, or the labels that pairs are drawn by, have changed".to_owned(),
             true => format!(
                 "  data.source is {new:?} in both, but its images have changed: {} there, and {} here",

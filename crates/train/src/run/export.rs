@@ -7,7 +7,7 @@ use std::{
 
 use factorflow_base::{During, Error, files};
 
-use super::{CONFIG, FIGURES, GROUPS, INFO, LOG, MATCHES, Run, SCORES, TEMPLATE, claim::require_vacant};
+use super::{CONFIG, FIGURES, GROUPS, HOLDOUT, INFO, LOG, MATCHES, Run, SCORES, TEMPLATE, claim::require_vacant};
 use crate::{
     config::Registry,
     store::{Checkpoint, EMA, PRIOR, WEIGHTS},
@@ -40,7 +40,7 @@ pub fn export(path: &Path, out: &Path, registry: &Registry) -> Result<(), Error>
         names.extend([SCORES, MATCHES, "report.html"].map(PathBuf::from));
     }
     // `run.json` goes last, since it is what makes the folder a run.
-    names.extend([GROUPS, TEMPLATE, CONFIG, LOG, INFO].map(PathBuf::from));
+    names.extend([GROUPS, HOLDOUT, TEMPLATE, CONFIG, LOG, INFO].map(PathBuf::from));
     for (original, name) in names.iter().map(|name| (run.path.join(name), name)).filter(|(path, _)| path.is_file()) {
         files::write_atomically(&out.join(name), &fs::read(&original).during("read", &original)?)?;
     }

@@ -3,6 +3,7 @@
 mod claim;
 mod export;
 mod progress;
+mod start;
 
 use std::path::{Path, PathBuf};
 
@@ -12,12 +13,15 @@ use factorflow_data::{Dataset, Pairs, Shape};
 use factorflow_nn::tensors::dims;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::claim::{Claim, as_begun};
-pub use self::{claim::require_resumable, export::export};
+pub use self::{claim::require_resumable, export::export, start::Origin};
+pub(crate) use self::{
+    claim::{Claim, as_begun},
+    start::Parent,
+};
 use crate::{
     config::{Keys, Registry, Settings, Source},
-    method::{Experiment, Frozen},
-    store::{Checkpoint, Checkpoints, MANIFEST, WEIGHTS},
+    method::{Experiment, Frozen, MAIN},
+    store::{Checkpoint, Checkpoints, MANIFEST, WEIGHTS, add_scores, lowest_holdout},
 };
 
 /// The version of everything in a run folder.
@@ -29,6 +33,8 @@ const LOG: &str = "log.jsonl";
 /// After a stage's name, where it is saved while it is being trained.
 const UNFINISHED: &str = "-checkpoints";
 const TEMPLATE: &str = "mesh.json";
+/// The numbers of the rows that training did not see.
+const HOLDOUT: &str = "holdout.json";
 const FIGURES: &str = "figures";
 pub const SCORES: &str = "scores.json";
 /// Has a folder for the results on each other dataset, and of each other set of weights.
@@ -44,6 +50,8 @@ pub struct Info {
     version: String,
     device: String,
     pub dataset: DatasetInfo,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Origin>,
     /// The SHA-256 of the first stage's weights, once they are final.
     first_stage: Option<String>,
     /// The same for the stages between the first and the main one.
@@ -78,8 +86,27 @@ pub struct DatasetInfo {
     /// The fingerprint of what pairs are drawn from, if the method learns from pairs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pairs: Option<String>,
+    /// Those of its rows that training did not see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holdout: Option<Rows>,
+    /// Those whose labels `[supervise]` used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labelled: Option<Rows>,
     /// Whether it is partial or unverified.
     pub caveats: Vec<String>,
+}
+
+/// Some rows of the data.
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub struct Rows {
+    pub rows: usize,
+    pub(crate) fingerprint: String,
+}
+
+impl Rows {
+    pub(crate) fn of(dataset: &Dataset) -> Self {
+        Self { rows: dataset.len(), fingerprint: dataset.fingerprint().to_owned() }
+    }
 }
 
 impl DatasetInfo {
@@ -92,6 +119,8 @@ impl DatasetInfo {
             channels: dims(shape)[2],
             vertices: if let Shape::Mesh { vertices } = shape { Some(vertices) } else { None },
             pairs: pairs.map(|pairs| pairs.fingerprint().to_owned()),
+            holdout: None,
+            labelled: None,
             caveats: dataset.caveats().to_vec(),
         }
     }
@@ -143,6 +172,41 @@ impl Run {
 
     pub fn checkpoints(&self) -> Checkpoints {
         Checkpoints(self.path.join("checkpoints"))
+    }
+
+    /// The step of the checkpoint with the lowest held-out loss, if the run has a holdout.
+    pub fn best_step(&self) -> Option<u64> {
+        self.info.dataset.holdout.as_ref()?;
+        lowest_holdout(&self.path.join(LOG), MAIN, &self.checkpoints().steps())
+    }
+
+    /// Adds scores to the log's line for a step of the main stage, if that is the last.
+    pub fn log_scores(&self, step: u64, scores: &serde_json::Value) -> Result<(), Error> {
+        add_scores(&self.path.join(LOG), MAIN, step, scores)
+    }
+
+    /// The rows of the training data that were held out, in order.
+    pub fn held_out(&self) -> Result<Vec<usize>, Error> {
+        let DatasetInfo { holdout: Some(holdout), rows: all, .. } = &self.info.dataset else { return Ok(Vec::new()) };
+        let path = self.path.join(HOLDOUT);
+        let rows: Vec<usize> = files::read_json(&path)?;
+        let is_sound = rows.len() == holdout.rows && rows.len() < *all && rows.is_sorted_by(|a, b| a < b);
+        let reason = "these are not the rows that were held out. Repeat the run's training to write them again";
+        if is_sound && rows.last().is_some_and(|last| last < all) {
+            Ok(rows)
+        } else {
+            Err(Error::damaged(&path, reason))
+        }
+    }
+
+    pub(crate) fn store_held_out(&self, rows: &[usize]) -> Result<(), Error> {
+        let path = self.path.join(HOLDOUT);
+        if rows.is_empty() {
+            // A start with other settings may have left one.
+            let _ = std::fs::remove_file(path);
+            return Ok(());
+        }
+        files::write_atomically(&path, format!("{rows:?}\n").as_bytes())
     }
 
     /// An earlier stage that is finished, in the form of a checkpoint.

@@ -47,7 +47,7 @@ impl Run {
                 return settings.departures(&keys).is_empty();
             }
             let table = format!("{}.", stage.name);
-            keys.retain(|key, _| key.starts_with(&table) || key.starts_with("data."));
+            keys.retain(|key, _| [&table, "data.", "augment."].iter().any(|used| key.starts_with(used)));
             self.info.experiment.keys().any(|key| key.starts_with(&table)) && settings.departures(&keys).is_empty()
         };
         settings.outline().earlier.iter().take_while(is_same).map(|stage| stage.name).collect()

@@ -106,6 +106,11 @@ impl Checkpoint {
         self.manifest.files.contains_key(file)
     }
 
+    /// The weights that commands use unless told otherwise, and their file.
+    pub(crate) fn usual(&self) -> (WeightSet, &'static str) {
+        if self.has(EMA) { (WeightSet::Ema, EMA) } else { (WeightSet::Raw, WEIGHTS) }
+    }
+
     pub fn hash(&self, file: &str) -> Option<&str> {
         self.manifest.files.get(file).map(String::as_str)
     }
@@ -182,8 +187,13 @@ impl Checkpoints {
         self.steps().into_iter().filter(|&later| later > step).try_for_each(|later| files::set_aside(&self.path(later)))
     }
 
-    pub fn prune(&self, keep: usize) -> Result<(), Error> {
-        self.steps().into_iter().skip(keep).try_for_each(|step| files::discard(&self.path(step)))
+    /// Removes all but the newest few, and the `best`.
+    pub fn prune(&self, keep: usize, best: Option<u64>) -> Result<(), Error> {
+        self.steps()
+            .into_iter()
+            .skip(keep)
+            .filter(|&step| Some(step) != best)
+            .try_for_each(|step| files::discard(&self.path(step)))
     }
 
     pub fn remove(&self) -> Result<(), Error> {

@@ -1,13 +1,14 @@
 //! `log.jsonl`: one line per logged step.
 
 use std::{
-    fs::File,
-    io::{BufRead, BufReader, Write},
+    fs::{self, File},
+    io::{BufRead, BufReader, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
 use factorflow_base::{During, Error};
 use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 /// The losses of one step.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +27,9 @@ pub struct Record {
     /// Each term, before its weight.
     #[serde(flatten, serialize_with = "as_keys")]
     pub terms: Vec<(&'static str, f32)>,
+    /// The `loss` and its terms on the held-out rows, if the run has some and the step is due to be saved.
+    #[serde(serialize_with = "as_keys", skip_serializing_if = "Vec::is_empty")]
+    pub holdout: Vec<(&'static str, f32)>,
 }
 
 fn as_keys<S: Serializer>(terms: &[(&'static str, f32)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -33,7 +37,7 @@ fn as_keys<S: Serializer>(terms: &[(&'static str, f32)], serializer: S) -> Resul
 }
 
 pub(crate) struct Log {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     file: File,
 }
 
@@ -43,7 +47,7 @@ impl Log {
         let file = File::options().create(true).read(true).append(true).open(path).during("open", path)?;
         let (mut reader, mut line, mut kept) = (BufReader::new(&file), Vec::new(), 0);
         while reader.read_until(b'\n', &mut line).during("read", path)? > 0 {
-            let record: serde_json::Value = serde_json::from_slice(&line).unwrap_or_default();
+            let record: Value = serde_json::from_slice(&line).unwrap_or_default();
             if !line.ends_with(b"\n") || (record["stage"] == stage && record["step"].as_u64() > Some(step)) {
                 break;
             }
@@ -62,4 +66,34 @@ impl Log {
     pub(crate) fn sync(&self) -> Result<(), Error> {
         self.file.sync_data().during("write", &self.path)
     }
+}
+
+/// That of the `steps` of a stage at which the held-out loss was lowest, if any has one.
+pub(crate) fn lowest_holdout(path: &Path, stage: &str, steps: &[u64]) -> Option<u64> {
+    let lines = BufReader::new(File::open(path).ok()?).lines().map_while(Result::ok);
+    let losses = lines.filter(|line| line.contains("\"holdout\"")).filter_map(|line| {
+        let record: Value = serde_json::from_str(&line).ok()?;
+        let step = record["step"].as_u64().filter(|step| record["stage"] == stage && steps.contains(step))?;
+        Some((step, record["holdout"]["loss"].as_f64()?))
+    });
+    losses.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(step, _)| step)
+}
+
+/// Adds `scores` to the last line, if that is of this step of the stage and has none.
+///
+/// A line of their own would lack the keys that readers expect of every line.
+pub(crate) fn add_scores(path: &Path, stage: &str, step: u64, scores: &Value) -> Result<(), Error> {
+    let log = fs::read(path).during("read", path)?;
+    let last = log.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+    let record: Value = serde_json::from_slice(last).unwrap_or_default();
+    if record["stage"] != stage || record["step"] != step || record.get("scores").is_some() || !log.ends_with(b"}\n") {
+        return Ok(());
+    }
+    // In place and in one write, since the trainer holds the file open.
+    let write = || {
+        let mut file = File::options().write(true).open(path)?;
+        file.seek(SeekFrom::Start(log.len() as u64 - 2))?;
+        file.write_all(format!(",\"scores\":{scores}}}\n").as_bytes())
+    };
+    write().during("write", path)
 }

@@ -4,7 +4,11 @@ mod checkpoint;
 mod log;
 mod tensor_file;
 
-pub(crate) use self::{checkpoint::MANIFEST, log::Log, tensor_file::Named};
+pub(crate) use self::{
+    checkpoint::MANIFEST,
+    log::{Log, add_scores, lowest_holdout},
+    tensor_file::Named,
+};
 pub use self::{
     checkpoint::{Checkpoint, Checkpoints, EMA, OPTIMIZER, PRIOR, WEIGHTS, WeightSet},
     log::Record,

@@ -97,6 +97,10 @@ impl TensorFile {
         Ok((values.iter().copied().map(f32::from_le_bytes).collect(), &info.shape))
     }
 
+    pub(crate) fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.header.info(name).map(|info| &info.shape[..])
+    }
+
     /// Refuses a NaN or an infinity in the tensor `name`, or else in any. A ReLU or a codebook could hide it.
     pub fn finite(self, name: Option<&str>) -> Result<Self, Error> {
         let is_broken = |tensor: &String| {

@@ -57,6 +57,7 @@ pub(crate) fn fit(train: &SortedCodes, labels: &Labels, test: ArrayView2<f32>, b
     let (mut gains, mut watch) = (vec![0.0; test.nrows()], Watch::default());
 
     for stage in 0..STAGES {
+        crate::interrupt::check();
         let tiles = scores.axis_chunks_iter(Axis(1), TILE_ROWS).zip(p.axis_chunks_iter_mut(Axis(1), TILE_ROWS));
         tiles.collect::<Vec<_>>().into_par_iter().for_each(|(scores, p)| softmax(scores, p));
         watch.stage(labels.of_row.iter().enumerate().map(|(row, &label)| p[[usize::from(label), row]]));

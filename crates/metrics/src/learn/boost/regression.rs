@@ -25,6 +25,7 @@ pub(crate) fn regress(
     let (mut fitted, mut predicted) = (vec![start; y.len()], vec![start; truth.len()]);
     let (mut grower, mut gains) = (Grower::new(train), vec![0.0; test.nrows()]);
     for stage in 0..STAGES {
+        crate::interrupt::check();
         let residuals = y.iter().zip(&fitted).map(|(y, fitted)| (y - fitted).clamp(-1.0, 1.0));
         let tree = grower.grow_means(residuals, LEARNING_RATE, mix(seed, stage as u64));
         grower.add_to_training_rows(&tree, &mut fitted);

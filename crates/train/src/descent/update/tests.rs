@@ -32,7 +32,7 @@ fn trained(settings: &TrainConfig, groups: Vec<Group>, gradients: &[[f32; 3]]) -
     for network in ["a", "b", "critic"] {
         layout.scope(network).param("weight", [1], Init::Constant(2.0));
     }
-    let mut state = State::new(&layout, 0, settings, &device);
+    let mut state = State::at(layout.initialise(0, &device), settings);
     let objective = Three(layout, groups);
     let task = Task::new("test", &objective, settings);
     for step in gradients {

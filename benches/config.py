@@ -170,8 +170,9 @@ def parse(text: str) -> Config:
     tables = tomllib.loads(text)
     model = tables["model"]
     switches = [model.pop("reads_latents"), model.pop("decoded"), tables["guess"]["width"]]
+    switches += [model["unet"].pop("skip_dropout"), tables["anchors"]["blend"]]
     if any(switches) or tables["lookalikes"]["colour_units"]:
-        raise SystemExit("the baseline has the paper's flow, without what `standard` adds")
+        raise SystemExit("the baseline has the paper's flow, without what `standard` and `dyga` add")
     model |= {"encoder": EncoderConfig(**model["encoder"]), "unet": UnetConfig(**model["unet"])}
     return Config(
         image_size=tables["data"]["size"],

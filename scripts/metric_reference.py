@@ -50,7 +50,7 @@ class Grid:
 
     def __init__(self, codes: Array, factors: Array) -> None:
         self.sizes = factors.max(axis=1) + 1
-        self.num_factors = len(factors)
+        self.num_factors, self.factors_num_values = len(factors), self.sizes
         self.codes = codes.T[np.argsort(np.ravel_multi_index(tuple(factors), self.sizes))]
 
     def sample_factors(self, count: int, random: np.random.RandomState) -> Array:
@@ -59,8 +59,12 @@ class Grid:
     def sample_observations_from_factors(self, factors: Array, _random: np.random.RandomState) -> Array:
         return np.asarray(self.codes[np.ravel_multi_index(tuple(factors.T), self.sizes)])
 
+    def sample(self, count: int, random: np.random.RandomState) -> tuple[Array, Array]:
+        factors = self.sample_factors(count, random)
+        return factors, self.sample_observations_from_factors(factors, random)
+
     def sample_observations(self, count: int, random: np.random.RandomState) -> Array:
-        return self.sample_observations_from_factors(self.sample_factors(count, random), random)
+        return self.sample(count, random)[1]
 
 
 def drawn(codes: Array, factors: Array) -> Scores:
@@ -72,6 +76,37 @@ def drawn(codes: Array, factors: Array) -> Scores:
         counts = {"batch_size": 64, "num_train": 10_000, "num_eval": 5_000, **own}
         results = [score(grid, np.asarray, np.random.RandomState(seed), **counts) for seed in SEEDS]
         yield key, np.mean([result["eval_accuracy"] for result in results])
+
+
+class Whole(Grid):
+    """A grid whose sample is each of its rows once."""
+
+    def sample(self, count: int, _random: np.random.RandomState) -> tuple[Array, Array]:
+        return np.stack(np.unravel_index(np.arange(count), self.sizes), axis=1), self.codes
+
+
+def robustness_and_dependence(codes: Array, factors: Array) -> Scores:
+    gin, rows = importlib.import_module("gin"), codes.shape[1]
+    gin.bind_parameter("discretizer.discretizer_fn", published("utils")._histogram_discretize)
+    gin.bind_parameter("discretizer.num_bins", BINS)
+    arguments = Whole(codes, factors), np.asarray, None
+    yield "irs", published("irs").compute_irs(*arguments, num_train=rows, batch_size=rows)["IRS"]
+    found = published("unsupervised_metrics").unsupervised_metrics(*arguments, num_train=rows, batch_size=rows)
+    if np.ptp(codes, axis=1).all():
+        yield "unsupervised.total_correlation", found["gaussian_total_correlation"]
+    yield "unsupervised.wasserstein", found["gaussian_wasserstein_correlation"].real
+    yield "unsupervised.wasserstein_norm", found["gaussian_wasserstein_correlation_norm"].real
+    yield "unsupervised.mutual_information", found["mutual_info_score"]
+
+
+def unfairness(codes: Array, factors: Array, rows: int) -> Scores:
+    classifier = published("utils").gradient_boosting_classifier
+    importlib.import_module("gin").bind_parameter("predictor.predictor_fn", classifier)
+    np.random.seed(0)
+    arguments = Grid(codes, factors), np.asarray, np.random.RandomState(0)
+    found = published("fairness").compute_fairness(*arguments, num_train=rows, num_test_points_per_class=100)
+    yield "unfairness", found["mean_fairness:mean_pred:mean_sens"]
+    yield "unfairness.max", found["max_fairness:mean_pred:mean_sens"]
 
 
 def mean_gap(information: Array, factors: Array) -> Any:
@@ -200,6 +235,9 @@ def scores(case: Path, settings: dict[str, Any]) -> Scores:
     yield from infomec(codes, factors)
     if settings["full_grid"]:
         yield from drawn(codes, factors)
+        yield from robustness_and_dependence(codes, factors)
+    if "unfairness" in settings:
+        yield from unfairness(codes, factors, rows=train.stop)
 
 
 def main() -> None:
@@ -215,7 +253,7 @@ def main() -> None:
         for name, score in scores(case, expected["settings"]):
             table, _, key = name.rpartition("/")
             stored = expected[table] if table else expected
-            if stored[key] is not None:
+            if stored.get(key) is not None:
                 difference = np.abs(score - np.array(stored[key])).max()
                 print(f"{case.name} {key}: off by {difference:.1e}", flush=True)
                 if not difference <= next(limit for start, limit in TOLERANCES.items() if key.startswith(start)):

@@ -21,7 +21,7 @@ pub(crate) struct ScoreFlags {
     /// Scores such as dci,mig, or `all` [default: for a run its evaluate.metrics or factor_vae,dci,mig; for codes all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = scores)]
     metrics: Vec<Vec<Score>>,
-    /// How units become one row of numbers: pca, sum, scalars or flat [default: the method's]
+    /// How units become one row of numbers: pca, pca36, sum, scalars or flat [default: the method's]
     #[arg(long, value_name = "R")]
     representation: Option<Representation>,
     /// Fit on the first TRAIN rows and test on the next TEST, instead of drawing rows

@@ -27,7 +27,7 @@ pub(crate) struct Args {
     input: Option<String>,
     #[command(flatten)]
     data: DataFlags,
-    /// Write [n, d] as pca, sum, scalars or flat, instead of [n, units, width]
+    /// Write [n, d] as pca, pca36, sum, scalars or flat, instead of [n, units, width]
     #[arg(long, value_name = "R")]
     representation: Option<Representation>,
     /// The .npy file; its rows are in the dataset's order, and NAME.files.csv beside it names their files

@@ -23,7 +23,7 @@ fn losses(scratch: &Scratch, run: &str) -> Vec<f64> {
 #[test]
 fn every_method_passes_the_check_and_is_recorded() {
     let scratch = Scratch::new();
-    for method in METHODS {
+    for method in METHODS.concat() {
         tiny(&scratch, method, "rooms");
         let printed = scratch.ok(&format!("check tiny.toml --all --set train.steps=60 {}", device()));
         assert!(printed.out.contains("replay.main.weights"), "{method}: {}", printed.log);

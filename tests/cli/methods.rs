@@ -4,13 +4,37 @@ use factorflow_data::read_codes;
 
 use crate::scratch::{Scratch, wait_until};
 
-pub(crate) const METHODS: [&str; 8] =
-    ["flow", "flow-pmp", "encdiff", "pmp", "beta-vae", "beta-tcvae", "factor-vae", "ada-gvae"];
+/// Those of which a run in the first format is kept, and the rest.
+pub(crate) const METHODS: [&[&str]; 2] = [
+    &["flow", "flow-pmp", "encdiff", "pmp", "beta-vae", "beta-tcvae", "factor-vae", "ada-gvae"],
+    &["dava", "dyga", "disdiff", "fdae", "closed-form", "ganspace", "disco"],
+];
 
 const BACKBONE: &str = "
 data.size = 16
 model = { units = 4, encoder = { widths = [8, 8], hidden = [16] }, decoder = { hidden = [16], widths = [8, 8] } }
 train = { batch = 8, learning_rate = 2e-3 }
+";
+const GAN: &str = "
+data.size = 16
+generator = { width = 8, widths = [8, 8], patch = 2, discriminator = [8, 8], train = { steps = 10, batch = 4 } }
+model = { units = 4, inverse = [16], encoder = { widths = [8, 8], hidden = [16] } }
+train = { batch = 4, learning_rate = 2e-3 }
+";
+const DISDIFF: &str = "
+data.size = 16
+autoencoder = { widths = [8, 8], blocks = 1, codes = 32, groups = 4, steps = 20, batch = 8 }
+base.unet = { width = 8, multipliers = [1, 2], blocks = 1, attention = [2], heads = 2, groups = 4 }
+base.train = { steps = 10, batch = 4, warmup = 0 }
+model = { units = 4, width = 3, decoded = 2, encoder.widths = [8, 8] }
+train = { batch = 4, learning_rate = 2e-3, warmup = 0 }
+sample.steps = 4
+";
+const FDAE: &str = "
+data.size = 16
+model = { units = 4, width = 9, patch = 2, masks = [8], encoder = { widths = [8, 8], blocks = 1 } }
+train = { batch = 4, learning_rate = 2e-3, warmup = 0 }
+sample.steps = 2
 ";
 /// Every term comes in before the run ends.
 const SCHEDULE: &str = "subspaces = { start = 4, distance_at = 20, consistency_at = 24, ramp = 4, epoch = 2 }\n";
@@ -22,19 +46,26 @@ pub(crate) fn tiny(scratch: &Scratch, method: &str, data: &str) -> String {
         "flow-pmp" => {
             format!("extends = 'smoke'\n{SCHEDULE}loss = {{ sparsity = 0.1, consistency = 1, regularisation = 0.01 }}")
         }
-        "encdiff" => scratch
+        "encdiff" | "dyga" => scratch
             .ok("presets smoke")
             .out
             .replace("method = \"flow\"", "")
             .replace("routing_width = 8", "")
             .replace("euler", "ddim"),
+        "closed-form" | "ganspace" | "disco" => GAN.to_owned(),
+        "disdiff" => DISDIFF.to_owned(),
+        "fdae" => {
+            FDAE.replace("} }", "}, unet = { width = 8, multipliers = [1, 2], blocks = 1, heads = 2, groups = 4 } }")
+        }
         "pmp" => format!("{BACKBONE}{SCHEDULE}"),
         "factor-vae" => format!("{BACKBONE}discriminator.hidden = [16, 16]"),
         _ => BACKBONE.to_owned(),
     };
     scratch.write("tiny.toml", format!("method = '{method}'\n{text}"));
     let steps = "--set train.steps=40 --set train.save_every=7 --set train.log_every=1";
-    format!("train tiny.toml --device cpu --set data.source={data} {steps}")
+    // Anchors are fitted before the first stop, between the stops and after them.
+    let anchors = if method == "dyga" { " --set anchors.every=6" } else { "" };
+    format!("train tiny.toml --device cpu --set data.source={data} {steps}{anchors}")
 }
 
 /// `terms` are all that are ever logged, and `width` is that of a unit's code.
@@ -88,7 +119,10 @@ fn works(method: &str, terms: &[&str], width: usize, representation: &str) {
         5
     );
     scratch.ok("report shared");
-    assert_eq!(scratch.text("shared/report.html").contains("Routing maps"), method.starts_with("flow"));
+    assert_eq!(
+        scratch.text("shared/report.html").contains("Routing maps"),
+        ["flow", "flow-pmp", "fdae"].contains(&method)
+    );
 }
 
 #[test]
@@ -134,6 +168,65 @@ fn factor_vae() {
 #[test]
 fn ada_gvae() {
     works("ada-gvae", &["reconstruction", "kl"], 1, "scalars");
+}
+
+#[test]
+fn dava() {
+    let adversarial = ["encoder_adversarial", "decoder_adversarial", "discriminator", "accuracy"];
+    works("dava", &[&["reconstruction", "excess", "capacity"][..], &adversarial].concat(), 1, "scalars");
+}
+
+#[test]
+fn dyga() {
+    works("dyga", &["denoising"], 8, "pca");
+}
+
+#[test]
+fn disdiff() {
+    works("disdiff", &["denoising", "disentangling"], 3, "pca");
+}
+
+#[test]
+fn fdae() {
+    works("fdae", &["denoising", "entropy", "decorrelation"], 9, "pca36");
+}
+
+#[test]
+fn closed_form() {
+    works("closed-form", &["regression", "inversion", "reconstruction"], 1, "scalars");
+}
+
+#[test]
+fn ganspace() {
+    works("ganspace", &["regression", "inversion", "reconstruction"], 1, "scalars");
+}
+
+#[test]
+fn disco() {
+    works("disco", &["contrast", "entropy", "inversion", "reconstruction"], 1, "scalars");
+}
+
+#[test]
+fn three_methods_share_one_generator() {
+    let scratch = Scratch::with_shapes();
+    let stages = ["disco", "ganspace", "closed-form"].map(|method| {
+        scratch.ok(&format!("{} --out {method}", tiny(&scratch, method, "shapes")));
+        scratch.text(&format!("{method}/log.jsonl")).contains("\"stage\":\"generator\"")
+    });
+    assert_eq!(stages, [true, false, false]);
+}
+
+#[test]
+fn the_flow_takes_anchors_and_dropped_skips() {
+    let scratch = Scratch::with_shapes();
+    let train = tiny(&scratch, "flow", "shapes");
+    let switches = ["seed=0", "anchors.blend=0.5 --set anchors.every=20", "model.unet.skip_dropout=0.2"];
+    let [plain, anchored, dropped] = [0, 1, 2].map(|run| {
+        scratch.ok(&format!("{train} --out run{run} --set {}", switches[run]));
+        let log = scratch.learned(&format!("run{run}")).1;
+        log[log.len() - 40..].to_vec()
+    });
+    assert!(plain[..20] == anchored[..20] && plain[20] != anchored[20] && plain[19] != dropped[19]);
 }
 
 #[test]

@@ -205,5 +205,5 @@ fn a_method_can_have_a_representation_of_its_own() {
         assert_eq!(scores["protocol"]["representation"], representation);
     }
     scratch.write("one.toml", format!("{study}representation = 'other'"));
-    scratch.refuses(2, "study one.toml --out s", &["pca, sum, scalars or flat"]);
+    scratch.refuses(2, "study one.toml --out s", &["pca, pca36, sum, scalars or flat"]);
 }

@@ -14,6 +14,7 @@ use crate::{Error, Model, Representation, arguments::require_items};
 pub(crate) fn represent(representation: Representation, units: ArrayView3<f32>) -> Result<Array2<f32>, Error> {
     let how = match representation {
         Representation::Pca => metrics::Representation::Pca,
+        Representation::Pca36 => metrics::Representation::Pca36,
         Representation::Sum => metrics::Representation::Sum,
         _ => metrics::Representation::Flat,
     };

@@ -104,7 +104,14 @@ pub fn activate<const D: usize>(x: Tensor<D>, activation: Activation) -> Tensor<
             (x - positive.clone()).exp() - 1.0 + positive
         }
         Activation::Gelu => activation::gelu(x),
+        Activation::LeakyRelu => activation::relu(x.clone()) * 0.8 + x * 0.2,
     }
+}
+
+/// See [`crate::modulate`].
+pub fn modulate(x: Tensor<4>, scale: Tensor<2>, shift: Tensor<2>) -> Tensor<4> {
+    let (dtype, [b, .., c]) = (x.dtype(), x.dims());
+    (single(x) * single(scale).reshape([b, 1, 1, c]) + single(shift).reshape([b, 1, 1, c])).cast(dtype)
 }
 
 /// See [`crate::group_norm`].

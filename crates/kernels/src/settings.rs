@@ -16,6 +16,8 @@ pub enum Activation {
     Elu,
     /// `x (1 + erf(x / √2)) / 2`
     Gelu,
+    /// `max(x, x / 5)`
+    LeakyRelu,
 }
 
 /// How far an output `y` is from its target `t`.

@@ -3,10 +3,19 @@
 //! **Unstable:** these items may change between releases.
 
 pub mod autoencoder;
+mod closed_form;
+mod dava;
+mod disco;
+mod disdiff;
+mod dyga;
 mod encdiff;
+mod fdae;
 mod flow;
 mod flow_pmp;
+mod gan;
+mod ganspace;
 mod pmp;
+mod stage_training;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -29,6 +38,13 @@ pub fn registry() -> Registry {
         .with("beta-vae", vae::BetaVaeConfig::default())
         .with("beta-tcvae", vae::BetaTcvaeConfig::default())
         .with("factor-vae", vae::FactorVaeConfig::default())
-        .with("ada-gvae", vae::AdaGvaeConfig::default());
+        .with("ada-gvae", vae::AdaGvaeConfig::default())
+        .with("dava", dava::DavaConfig::default())
+        .with("dyga", dyga::DygaConfig::default())
+        .with("disdiff", disdiff::DisDiffConfig::default())
+        .with("fdae", fdae::FdaeConfig::default())
+        .with("closed-form", gan::RegressionConfig::<closed_form::ClosedForm>::default())
+        .with("ganspace", gan::RegressionConfig::<ganspace::GanSpace>::default())
+        .with("disco", disco::DiscoConfig::default());
     PRESETS.iter().fold(methods, |registry, (name, text)| registry.with_preset(name, text))
 }

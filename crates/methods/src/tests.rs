@@ -27,6 +27,9 @@ fn others() -> Vec<(&'static str, Case)> {
             .into();
     cases.push(("meshes", Case::of_shape(&small("pmp-bodies-small"), Some(6), Shape::Mesh { vertices: 20 })));
     cases.push(("encdiff", Case::new(&config("encdiff-rooms-small", &[("data.size", "16")]), Some(6))));
+    for name in ["dava", "dyga", "disdiff", "fdae", "ganspace", "disco"] {
+        cases.push((name, Case::new(&config(&format!("{name}-rooms-small"), &[("data.size", "16")]), Some(6))));
+    }
     cases.push(("flow-pmp", case(&[&early[..], &joint].concat())));
     cases.push(("standard", Case::new(&config("standard", &[("data.size", "16"), ("model.decoded", "5")]), Some(8))));
     cases

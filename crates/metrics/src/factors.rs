@@ -143,15 +143,28 @@ impl Factors {
 
     /// Whether every combination of classes occurs, and equally often.
     pub(crate) fn is_full_grid(&self) -> bool {
+        self.grid().is_some()
+    }
+
+    /// On a full grid, the first row in each [cell](Self::cell).
+    pub(crate) fn grid(&self) -> Option<Vec<u32>> {
         let cells = self.columns.iter().try_fold(1usize, |cells, column| cells.checked_mul(column.size));
-        let Some(cells) = cells.filter(|&cells| self.rows().is_multiple_of(cells)) else { return false };
-        let mut counts = vec![0u32; cells];
-        for row in 0..self.rows() {
-            counts
-                [self.columns.iter().fold(0, |cell, column| cell * column.size + usize::from(column.classes[row]))] +=
-                1;
+        let cells = cells.filter(|&cells| self.rows().is_multiple_of(cells))?;
+        let (mut counts, mut first) = (vec![0u32; cells], vec![0; cells]);
+        for row in (0..self.rows()).rev() {
+            let cell = self.cell(|factor| self.classes(factor)[row]);
+            counts[cell] += 1;
+            first[cell] = row as u32;
         }
-        counts.iter().all(|&count| count == counts[0])
+        counts.iter().all(|&count| count == counts[0]).then_some(first)
+    }
+
+    /// The number of the combination that has this `class` of each factor.
+    pub(crate) fn cell(&self, class: impl Fn(usize) -> u16) -> usize {
+        self.columns
+            .iter()
+            .enumerate()
+            .fold(0, |cell, (factor, column)| cell * column.size + usize::from(class(factor)))
     }
 }
 

@@ -93,6 +93,11 @@ impl<'a> Inputs<'a> {
         columns
     }
 
+    /// One code in each of the sampled rows.
+    pub(crate) fn sampled(&self, code: usize) -> Vec<f64> {
+        self.sample.iter().map(|&row| self.codes[[row, code]].into()).collect()
+    }
+
     /// A factor's class in each of these rows.
     pub(crate) fn classes(&self, factor: usize, rows: &[usize]) -> Vec<u16> {
         let classes = self.factors.classes(factor);

@@ -50,7 +50,7 @@ pub use evaluation::{Chance, Evaluation, Options, Protocol};
 pub use factors::Factors;
 pub use metric::Metric;
 pub use represent::{Representation, represent};
-pub use scores::{assign_units, evaluate, match_units};
+pub use scores::{assign_units, evaluate, evaluate_unlabelled, match_units};
 pub use swap::{FactorSwapScores, NearestImage, SwapScores, SwapTally, swap_pairs};
 #[doc(hidden)]
 pub use udr::udr;

@@ -8,6 +8,8 @@ pub(crate) const MAX_FEATURES: usize = 8_192;
 /// A principal component costs the cube of a unit's width.
 pub(crate) const MAX_PCA_WIDTH: usize = 2_048;
 pub(crate) const MAX_CLUSTERED_UNITS: usize = 2_048;
+/// The unsupervised scores look at every pair of codes.
+pub(crate) const MAX_PAIRED_CODES: usize = 1_024;
 
 /// Rows x classes of all factors: a classifier keeps a few numbers for each.
 const MAX_FIT_CELLS: f64 = 2e8;

@@ -33,6 +33,12 @@ pub enum Metric {
     Tad,
     /// DCI from trees whose steps are bounded, so that the boosting cannot diverge.
     DciStable,
+    /// Interventional robustness: how little a code moves while its own factor is held.
+    Irs,
+    /// How far the prediction of one factor moves when another is changed. Lower is better.
+    Unfairness,
+    /// How much the codes depend on each other, whatever the factors. Lower is better.
+    Unsupervised,
 }
 
 impl Metric {
@@ -51,6 +57,9 @@ impl Metric {
         Self::Infomec,
         Self::Downstream,
         Self::Tad,
+        Self::Irs,
+        Self::Unfairness,
+        Self::Unsupervised,
     ];
 
     /// The part of its scores' keys before the dot.
@@ -81,6 +90,14 @@ impl Metric {
                 "downstream.efficiency1000",
             ],
             Self::Tad => &["tad", "tad.captured"],
+            Self::Irs => &["irs"],
+            Self::Unfairness => &["unfairness", "unfairness.max"],
+            Self::Unsupervised => &[
+                "unsupervised.total_correlation",
+                "unsupervised.wasserstein",
+                "unsupervised.wasserstein_norm",
+                "unsupervised.mutual_information",
+            ],
         }
     }
 }

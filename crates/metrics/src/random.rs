@@ -16,6 +16,7 @@ pub(crate) enum Purpose {
     Subsets = 8,
     Pairs = 9,
     Shuffles = 10,
+    Interventions = 11,
 }
 
 /// A well-scattered function of two numbers: the output function of SplitMix64.

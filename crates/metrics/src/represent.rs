@@ -17,24 +17,32 @@ pub enum Representation {
     Sum,
     /// Every coordinate as it is: `units * width` codes.
     Flat,
+    /// As [`Self::Pca`], with 36 components shared evenly among the units, and at least one each: FDAE's protocol.
+    Pca36,
 }
 
 impl Representation {
     /// Refuses a shape that [`represent`] would spend too long on, or that gives too many codes to score.
     pub fn check(self, units: usize, width: usize) -> Result<()> {
         let codes = match self {
-            Self::Pca if width > MAX_PCA_WIDTH => return Err(Error::TooWideForPca(width)),
-            Self::Pca => units,
+            Self::Pca | Self::Pca36 if width > MAX_PCA_WIDTH => return Err(Error::TooWideForPca(width)),
+            Self::Pca | Self::Pca36 => units * self.components(units, width),
             Self::Sum => width,
             Self::Flat => units.saturating_mul(width),
         };
         if codes > MAX_CODES { Err(Error::TooManyCodes(codes)) } else { Ok(()) }
     }
 
+    /// The principal components that each unit keeps.
+    fn components(self, units: usize, width: usize) -> usize {
+        if self == Self::Pca36 { (36 / units.max(1)).min(width).max(1) } else { 1 }
+    }
+
     /// The name in lower case.
     pub fn name(self) -> &'static str {
         match self {
             Self::Pca => "pca",
+            Self::Pca36 => "pca36",
             Self::Sum => "sum",
             Self::Flat => "flat",
         }
@@ -45,7 +53,7 @@ impl std::str::FromStr for Representation {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        crate::metric::choose("representation", text, &[Self::Pca, Self::Sum, Self::Flat], Self::name)
+        crate::metric::choose("representation", text, &[Self::Pca, Self::Sum, Self::Flat, Self::Pca36], Self::name)
     }
 }
 
@@ -65,21 +73,34 @@ pub fn represent(units: ArrayView3<f32>, how: Representation) -> Array2<f32> {
                 *code = column.fold(0.0, |sum, &value| sum + f64::from(value)) as f32;
             }
         }),
-        Representation::Pca if units.is_empty() => map_rows(units, count, |_, _| ()),
-        Representation::Pca => {
-            let component = |unit| {
-                let (mean, covariance) = mean_and_covariance(units.index_axis(Axis(1), unit));
-                mean.into_iter().zip(leading_eigenvector(covariance)).collect()
-            };
-            let components: Vec<Vec<(f64, f64)>> = (0..count).into_par_iter().map(component).collect();
-            map_rows(units, count, |row, mut codes| {
-                for ((code, unit), component) in codes.iter_mut().zip(row.rows()).zip(&components) {
-                    let terms = unit.iter().zip(component).map(|(&x, (mean, loading))| (f64::from(x) - mean) * loading);
-                    *code = terms.sum::<f64>() as f32;
-                }
-            })
-        }
+        Representation::Pca | Representation::Pca36 => project(units, how.components(count, width)),
     }
+}
+
+/// Each unit's first `kept` principal components.
+fn project(units: ArrayView3<f32>, kept: usize) -> Array2<f32> {
+    let count = units.len_of(Axis(1));
+    if units.is_empty() {
+        return Array2::zeros((units.len_of(Axis(0)), count * kept));
+    }
+    let of_unit = |unit| {
+        let (mean, mut covariance) = mean_and_covariance(units.index_axis(Axis(1), unit));
+        let next = |_| {
+            let v = leading_eigenvector(covariance.clone());
+            let variance = v.dot(&covariance.dot(&v));
+            covariance.indexed_iter_mut().for_each(|((i, j), value)| *value -= variance * v[i] * v[j]);
+            mean.iter().copied().zip(v).collect()
+        };
+        (0..kept).map(next).collect::<Vec<_>>()
+    };
+    let components: Vec<Vec<(f64, f64)>> = (0..count).into_par_iter().flat_map_iter(of_unit).collect();
+    map_rows(units, count * kept, |row, mut codes| {
+        for (index, (code, component)) in codes.iter_mut().zip(&components).enumerate() {
+            let unit = row.row(index / kept);
+            let terms = unit.iter().zip(component).map(|(&x, (mean, loading))| (f64::from(x) - mean) * loading);
+            *code = terms.sum::<f64>() as f32;
+        }
+    })
 }
 
 fn map_rows(

@@ -52,6 +52,13 @@ pub(crate) fn quantile_bins(values: &[f32], bins: usize) -> Vec<u16> {
     values.iter().map(|&z| (twice_the_rank(z) * bins / (2 * sorted.len())) as u16).collect()
 }
 
+/// Each value's bin, of so many of equal width between the least and the greatest.
+pub(crate) fn equal_bins(values: &[f64], bins: usize) -> Vec<u16> {
+    let (low, high) = extent(values.iter().copied());
+    let edges: Vec<f64> = (1..bins).map(|edge| low + edge as f64 * ((high - low) / bins as f64)).collect();
+    values.iter().map(|value| edges.partition_point(|edge| edge <= value) as u16).collect()
+}
+
 /// H = -sum p ln p, where p is each weight's share of the total.
 pub(crate) fn entropy(weights: impl Iterator<Item = f64> + Clone) -> f64 {
     let total: f64 = weights.clone().sum();

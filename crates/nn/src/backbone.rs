@@ -64,9 +64,8 @@ impl BackboneConfig {
         if let Shape::Mesh { .. } = shape {
             return [2.0 * area * self.mesh.points.iter().sum::<usize>() as f64, 6.0 * item];
         }
-        let down = pyramid(area / 4.0, self.encoder.widths.clone());
         let up = pyramid(area / 4.0, self.decoder.widths.iter().rev().copied());
-        [2.5 * down + item, 3.0 * up + 4.0 * item]
+        [self.encoder.kept(area) + item, 3.0 * up + 4.0 * item]
     }
 }
 

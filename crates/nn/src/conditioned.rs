@@ -21,7 +21,7 @@ pub struct ConditionedConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub width: Option<usize>,
     /// Widths of the hidden layers of each unit's MLP.
-    token_hidden: Vec<usize>,
+    pub token_hidden: Vec<usize>,
     /// The values in a token.
     pub token_width: usize,
     /// Width of the output attention's queries and keys.
@@ -33,7 +33,8 @@ pub struct ConditionedConfig {
     /// How many images of a batch the U-Net learns from; 0 is all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decoded: Option<usize>,
-    encoder: EncoderConfig,
+    /// `[model.encoder]`
+    pub encoder: EncoderConfig,
     /// `[model.unet]`
     pub unet: UnetConfig,
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layers::{Conv, Doubling, Mlp};
 use crate::{
+    maps::pyramid,
     params::{Scope, Weights},
     tensors::Dims,
 };
@@ -28,7 +29,13 @@ pub struct ConvEncoderConfig {
 }
 
 impl ConvEncoderConfig {
-    pub(super) fn check(&self, image_size: usize) -> Checked {
+    /// The [values that it keeps](crate::maps) for an image of `area` pixels.
+    pub fn kept(&self, area: f64) -> f64 {
+        2.5 * pyramid(area / 4.0, self.widths.clone())
+    }
+
+    /// For square images of this side.
+    pub fn check(&self, image_size: usize) -> Checked {
         rules::widths("model.encoder.widths", &self.widths, 1)?;
         rules::widths("model.encoder.kernels", &self.kernels, 1)?;
         let even = self.kernels.iter().all(|kernel| [2, 4, 6, 8].contains(kernel));
@@ -38,18 +45,15 @@ impl ConvEncoderConfig {
     }
 }
 
-pub(super) struct ConvEncoder {
+/// Convolutions that halve the map, and then fully connected layers.
+pub struct ConvEncoder {
     down: Vec<Conv>,
     head: Mlp,
 }
 
 impl ConvEncoder {
-    pub(super) fn new(
-        mut scope: Scope,
-        config: &ConvEncoderConfig,
-        [height, width, channels]: Dims,
-        to: usize,
-    ) -> Self {
+    /// From images of these sides to `to` numbers.
+    pub fn new(mut scope: Scope, config: &ConvEncoderConfig, [height, width, channels]: Dims, to: usize) -> Self {
         let (widths, levels) = ([&[channels], &config.widths[..]].concat(), config.widths.len());
         let down = widths.windows(2).enumerate().map(|(index, pair)| {
             let kernel = config.kernels[index.min(config.kernels.len() - 1)];
@@ -60,9 +64,24 @@ impl ConvEncoder {
         Self { down, head: Mlp::new(scope.sub("head"), flat, &config.hidden, to) }
     }
 
-    pub(super) fn forward(&self, w: &Weights, images: Tensor<4>) -> Tensor<2> {
-        let map = self.down.iter().fold(images, |x, conv| relu(conv.forward(w, x)));
-        self.head.forward(w, map.flatten(1, 3), relu)
+    /// `[batch, height, width, channels]` to `[batch, to]`.
+    pub fn forward(&self, w: &Weights, images: Tensor<4>) -> Tensor<2> {
+        self.head.forward(w, self.features(w, images, |map| map), relu)
+    }
+
+    /// As [`Self::forward`], with one normalisation after each convolution's ReLU, and another after each hidden layer's.
+    pub fn normalised(
+        &self,
+        w: &Weights,
+        images: Tensor<4>,
+        of_maps: fn(Tensor<4>) -> Tensor<4>,
+        of_rows: impl Fn(Tensor<2>) -> Tensor<2>,
+    ) -> Tensor<2> {
+        self.head.forward(w, self.features(w, images, of_maps), |x| of_rows(relu(x)))
+    }
+
+    fn features(&self, w: &Weights, images: Tensor<4>, then: fn(Tensor<4>) -> Tensor<4>) -> Tensor<2> {
+        self.down.iter().fold(images, |x, conv| then(relu(conv.forward(w, x)))).flatten(1, 3)
     }
 }
 

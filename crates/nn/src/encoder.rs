@@ -17,11 +17,11 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct EncoderConfig {
     /// Width of a first 7x7 convolution at full size; 0 leaves it out.
-    stem: usize,
+    pub stem: usize,
     /// Widths of the convolutions that each halve the map.
-    widths: Vec<usize>,
+    pub widths: Vec<usize>,
     /// Widths of the fully connected layers before the last.
-    hidden: Vec<usize>,
+    pub hidden: Vec<usize>,
 }
 
 impl Default for EncoderConfig {

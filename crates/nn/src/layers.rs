@@ -59,7 +59,7 @@ impl Mlp {
     }
 
     /// `[batch, from]` to `[batch, to]`.
-    pub fn forward(&self, w: &Weights, x: Tensor<2>, activation: fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+    pub fn forward(&self, w: &Weights, x: Tensor<2>, activation: impl Fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
         self.0[1..].iter().fold(self.0[0].forward(w, x), |x, layer| layer.forward(w, activation(x)))
     }
 }
@@ -221,6 +221,7 @@ pub struct NormalisedConv {
     affine: Affine,
     mean: Param<1>,
     variance: Param<1>,
+    activation: Activation,
 }
 
 impl NormalisedConv {
@@ -234,6 +235,19 @@ impl NormalisedConv {
             affine: Affine::new(&mut norm, width),
             mean: norm.statistic("running_mean", [width], Init::ZERO),
             variance: norm.statistic("running_var", [width], Init::ONE),
+            activation: Activation::Relu,
+        }
+    }
+
+    pub(crate) fn without_relu(self) -> Self {
+        Self { activation: Activation::Identity, ..self }
+    }
+
+    /// [`Self::train`] if there are `statistics`, and otherwise [`Self::infer`].
+    pub(crate) fn forward(&self, w: &Weights, x: Tensor<4>, statistics: &mut Option<&mut Statistics>) -> Tensor<4> {
+        match statistics {
+            Some(statistics) => self.train(w, x, statistics),
+            None => self.infer(w, x),
         }
     }
 
@@ -242,7 +256,7 @@ impl NormalisedConv {
         let x = self.conv.forward(w, x);
         let count = x.dims()[..3].iter().product::<usize>() as f32;
         let Affine { gamma, beta } = self.affine;
-        let (y, mean, variance) = kernels::batch_norm(x, w.get(gamma), w.get(beta), Self::EPS, Activation::Relu);
+        let (y, mean, variance) = kernels::batch_norm(x, w.get(gamma), w.get(beta), Self::EPS, self.activation);
         let unbiased = count / (count - 1.0).max(1.0);
         for (running, batch, factor) in [(self.mean, mean, 1.0), (self.variance, variance, unbiased)] {
             let batch = batch.without_autodiff().cast(burn::tensor::FloatDType::F32);
@@ -256,6 +270,6 @@ impl NormalisedConv {
         let scale = w.get(self.affine.gamma) / (w.get(self.variance) + Self::EPS).sqrt();
         let bias = (w.get(self.conv.bias) - w.get(self.mean)) * scale.clone() + w.get(self.affine.beta);
         let weight = w.get(self.conv.weight) * scale.unsqueeze();
-        kernels::activate(kernels::conv2d(x, weight, Some(bias), self.conv.window, None), Activation::Relu)
+        kernels::activate(kernels::conv2d(x, weight, Some(bias), self.conv.window, None), self.activation)
     }
 }

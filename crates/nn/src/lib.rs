@@ -14,11 +14,10 @@ pub mod layers;
 pub mod maps;
 pub mod params;
 pub mod pointnet;
-mod residual;
+pub mod resnet;
 pub mod solver;
 pub mod tensors;
 pub mod tokens;
-mod transformer;
 pub mod unet;
 
 pub use factorflow_kernels::{Activation, Window, activate};

@@ -57,6 +57,12 @@ pub fn identity(size: usize, device: &Device) -> Tensor<3> {
     rows.flatten::<1>(0, 1).narrow(0, 0, size * size).reshape([1, size, size])
 }
 
+/// The inverse of [`depth_to_space`](factorflow_kernels::depth_to_space): each square of `f` by `f` becomes one pixel.
+pub fn space_to_depth(x: Tensor<4>, f: usize) -> Tensor<4> {
+    let [b, h, w, c] = x.dims();
+    x.reshape([b * h / f, f, w / f, f * c]).swap_dims(1, 2).reshape([b, h / f, w / f, f * f * c])
+}
+
 /// Bytes as values in [-1, 1].
 pub fn from_pixels(pixels: &[u8]) -> Vec<f32> {
     pixels.iter().map(|&pixel| f32::from(pixel) / 127.5 - 1.0).collect()
@@ -90,6 +96,13 @@ pub fn log_sum_exp(x: Tensor<3>, axis: usize) -> Tensor<3> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn patches_survive_the_round_trip() {
+        let values: Vec<f32> = (0..144u8).map(f32::from).collect();
+        let patches = space_to_depth(upload(values.clone(), [2, 4, 6, 3], &Device::flex()), 2);
+        assert_eq!(download(factorflow_kernels::depth_to_space(patches, 2)), values);
+    }
 
     #[test]
     fn pixels_survive_the_round_trip_and_saturate() {

@@ -28,7 +28,12 @@ fn the_manual_lists_every_key() {
     let read = |page| std::fs::read_to_string(format!("{}/../../docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let manual = read("config") + &read("data");
     for key in registry().methods().flat_map(|method| from_text(&format!("method = '{method}'")).unwrap().keys()) {
-        let short = key.strip_prefix("data.").unwrap_or(&key);
+        // These tables have the keys of others.
+        let key = key.replace("base.unet.", "model.unet.");
+        let is_like_another =
+            ["base.diffusion.", "base.train.", "generator.train."].iter().any(|table| key.starts_with(table));
+        let short =
+            key.split_once('.').filter(|(table, _)| *table == "data" || is_like_another).map_or(&*key, |parts| parts.1);
         assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("`{short}`")), "{key}");
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use factorflow_data::{Codes, Dataset, read_codes_of};
-use factorflow_metrics::{Factors, Options, evaluate};
+use factorflow_metrics::{Factors, Options, evaluate, evaluate_unlabelled};
 use ndarray::{ArrayView2, ArrayView3, Axis};
 use serde_json::{Value, json};
 
@@ -62,6 +62,16 @@ pub(super) fn column_names(representation: Representation, columns: usize, units
         _ => format!("unit {}.{}", column / width, column % width),
     };
     (0..columns).map(name).collect()
+}
+
+/// Adds the scores of `columns` that need no factors.
+pub(super) fn add_unlabelled(report: &mut Report, columns: ArrayView2<f32>, seed: u64) -> Result<(), Error> {
+    let evaluation = evaluate_unlabelled(columns, seed)?;
+    report.scores.extend(evaluation.scores);
+    report.skipped.extend(evaluation.skipped);
+    report.notes.extend(evaluation.protocol.departures);
+    report.record("sample_rows", evaluation.protocol.sample_rows);
+    Ok(())
 }
 
 /// Adds the request's scores of `columns`. MIG-PCA and MIG-KM take the `units` instead.

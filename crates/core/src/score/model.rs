@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{
     Matches, Report, Request, Score,
-    arrays::{add_scores, column_names},
+    arrays::{add_scores, add_unlabelled, column_names},
     distances::Distances,
     generated::Generator,
     kept,
@@ -46,6 +46,7 @@ pub fn score_model(
 
     let is_other = kept::is_other(model, dataset, request);
     let need_labels = request.scores.iter().filter(|score| matches!(score, Score::Codes(_) | Score::Swap));
+    let mut unlabelled = None;
     let labelled = match need_labels.clone().next().map(|_| labelled(part)).transpose()? {
         Some(Ok((rows, factors))) => {
             let note = || format!("scores against labels are of the {} rows that have them all", rows.len());
@@ -53,7 +54,14 @@ pub fn score_model(
             Some(Labelled::new(model, dataset, (&rows, factors), request, is_other, progress)?)
         }
         Some(Err(reason)) => {
-            report.skipped.extend(need_labels.map(|score| (score.name(), reason.to_owned())));
+            let (free, bound): (Vec<&Score>, _) =
+                need_labels.partition(|&&score| score == Score::Codes(Metric::Unsupervised));
+            report.skipped.extend(bound.into_iter().map(|score| (score.name(), reason.to_owned())));
+            if !free.is_empty() {
+                let representation = request.representation.unwrap_or(model.representation());
+                report.record("representation", representation.name());
+                unlabelled = Some(Encoded::new(model, part, progress)?.represent(representation)?);
+            }
             None
         }
         None => None,
@@ -61,6 +69,7 @@ pub fn score_model(
     let mut report = over_seeds(&report, request, |report, request| {
         let generator = Generator { model, dataset: part, sampler, seed: request.seed, count: request.count, progress };
         labelled.iter().try_for_each(|labelled| labelled.score(report, &generator, request))?;
+        unlabelled.iter().try_for_each(|columns| add_unlabelled(report, columns.view(), request.seed))?;
         if request.scores.contains(&Score::Reconstruction) {
             generator.reconstruction(report)?;
         }

@@ -26,6 +26,7 @@ fn scalar_value(x: f32, #[comptime] activation: Activation) -> f32 {
     match activation {
         Activation::Identity => x,
         Activation::Relu => select(x < 0.0f32, 0.0f32, x),
+        Activation::LeakyRelu => select(x > 0.0f32, x, 0.2f32 * x),
         Activation::Silu => x * sigmoid(x),
         Activation::Elu => select(x < 0.0f32, x.min(0.0f32).exp() - 1.0f32, x),
         Activation::Gelu => x * normal_below(x),
@@ -37,6 +38,7 @@ fn scalar_pulled_back(gradient: f32, x: f32, #[comptime] activation: Activation)
     match activation {
         Activation::Identity => gradient,
         Activation::Relu => select(x > 0.0f32, gradient, 0.0f32),
+        Activation::LeakyRelu => select(x > 0.0f32, gradient, 0.2f32 * gradient),
         Activation::Silu => {
             let s = sigmoid(x);
             gradient * s * (1.0f32 + x * (1.0f32 - s))

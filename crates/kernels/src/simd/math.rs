@@ -49,6 +49,10 @@ pub(crate) fn activation<V: Vector>(activation: Activation, x: V) -> (V, V) {
     match activation {
         Activation::Identity => (x, one),
         Activation::Relu => (zero.max(x), zero.if_below(x, one, zero)),
+        Activation::LeakyRelu => {
+            let slope = zero.if_below(x, one, V::splat(0.2));
+            (x * slope, slope)
+        }
         Activation::Silu => {
             let sigmoid = one / (one + exp(V::splat(EXP_LIMIT).min(zero - x)));
             let y = x * sigmoid;

@@ -86,7 +86,7 @@ fn routed_overlap([b, p, n, d]: [usize; 4]) -> Case {
     case!(|t| routed_overlap(t.next([b, p, d]), t.next([b, n, d]), t.next([b, p])), "{b} {p} {n} {d}")
 }
 
-fn pixel_operations(x: [usize; 4], f: usize, activation: Activation) -> [Case; 7] {
+fn pixel_operations(x: [usize; 4], f: usize, activation: Activation) -> [Case; 8] {
     let [b, h, w, c] = x;
     [
         case!(|t| activate(t.next(x) * 3.0, activation), "{x:?} {activation:?}"),
@@ -94,6 +94,7 @@ fn pixel_operations(x: [usize; 4], f: usize, activation: Activation) -> [Case; 7
         case!(|t| dropout(t.next(x), 0.3, &Vec::from_iter((0..b as u32).map(|i| i.wrapping_sub(2)))), "{x:?}"),
         case!(|t| downsample(t.next([b, 2 * h, 2 * w, c])), "{x:?}"),
         case!(|t| upsample(t.next(x)), "{x:?}"),
+        case!(|t| modulate(t.next(x), t.next([b, c]), t.next([b, c])), "{x:?}"),
         case!(|t| depth_to_space(t.next([b, h, w, f * f * c]), f), "{x:?} {f}"),
         case!(|t| concat_channels(t.next(x), t.next([b, h, w, 4 * f + 1])), "{x:?} {f}"),
     ]

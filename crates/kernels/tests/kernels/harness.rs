@@ -3,8 +3,14 @@
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use factorflow_kernels::Activation;
 
-pub(crate) const ACTIVATIONS: [Activation; 5] =
-    [Activation::Identity, Activation::Relu, Activation::Silu, Activation::Elu, Activation::Gelu];
+pub(crate) const ACTIVATIONS: [Activation; 6] = [
+    Activation::Identity,
+    Activation::Relu,
+    Activation::Silu,
+    Activation::Elu,
+    Activation::Gelu,
+    Activation::LeakyRelu,
+];
 
 /// A linear congruential generator with Knuth's constants.
 pub(crate) struct Random(pub(crate) u64);

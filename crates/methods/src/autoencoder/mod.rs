@@ -124,9 +124,18 @@ impl Autoencoder {
 
     /// Latents to images.
     pub fn decode(&self, w: &Weights, latents: Tensor<4>) -> Tensor<4> {
+        self.decode_with(w, latents, |vq, z| vq.quantise(w, z))
+    }
+
+    /// As [`Self::decode`] without any codebook, so that a gradient reaches the latents.
+    pub(crate) fn decode_unquantised(&self, w: &Weights, latents: Tensor<4>) -> Tensor<4> {
+        self.decode_with(w, latents, |_, z| z)
+    }
+
+    fn decode_with(&self, w: &Weights, latents: Tensor<4>, codes: impl Fn(&Vq, Tensor<4>) -> Tensor<4>) -> Tensor<4> {
         let z = latents * w.get(self.deviation).unsqueeze() + w.get(self.mean).unsqueeze();
         let h = match &self.network {
-            Network::Vq(vq) => vq.body(w, vq.quantise(w, z)),
+            Network::Vq(vq) => vq.body(w, codes(vq, z)),
             Network::Plain(plain) => plain.body(w, z),
         };
         self.network.head(w, h)

@@ -9,7 +9,11 @@ use factorflow_base::{
     Error,
     rules::{self, Checked},
 };
-use factorflow_nn::solver::{Field, Sampler, Solver};
+use factorflow_nn::{
+    solver::{Field, Sampler, Solver},
+    unet::Unet,
+};
+use factorflow_train::method::Batch;
 use serde::{Deserialize, Serialize};
 
 use crate::flow::path;
@@ -17,7 +21,7 @@ use crate::flow::path;
 /// `[diffusion]`
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct DiffusionConfig {
+pub(crate) struct DiffusionConfig {
     steps: usize,
     /// The first and the last `beta`. Its root is linear between them.
     betas: [f64; 2],
@@ -32,24 +36,35 @@ impl Default for DiffusionConfig {
 }
 
 impl DiffusionConfig {
-    pub(super) fn check(&self) -> Checked {
-        rules::within("diffusion.steps", self.steps, 2..=10_000)?;
-        self.betas.iter().try_for_each(|&beta| rules::within("diffusion.betas", beta, 1e-6..=0.5))?;
-        rules::within("diffusion.shift", self.shift, 0.01..=100.0)?;
+    pub(crate) fn check(&self, table: &str) -> Checked {
+        let [steps, betas, shift] = ["steps", "betas", "shift"].map(|name| format!("{table}.{name}"));
+        rules::within(&steps, self.steps, 2..=10_000)?;
+        self.betas.iter().try_for_each(|&beta| rules::within(&betas, beta, 1e-6..=0.5))?;
+        rules::within(&shift, self.shift, 0.01..=100.0)?;
         let left = Diffusion::new(self).angles[self.steps - 1].cos();
-        let rule = "leave less than a ten-thousandth of the signal at the last step. Lower them or `diffusion.steps`";
-        rules::require(left >= 1e-4, "diffusion.betas", rule)
+        let rule = format!("leave less than a ten-thousandth of the signal at the last step. Lower them or `{steps}`");
+        rules::require(left >= 1e-4, &betas, rule)
     }
 }
 
+/// A batch's latents after the forward diffusion, each to a step of its own.
+pub(crate) struct Noised {
+    /// The steps, as a U-Net takes them.
+    pub(crate) n: Tensor<2>,
+    /// `[batch, 1, 1, 1]`
+    pub(crate) a_n: Tensor<4>,
+    pub(crate) z_n: Tensor<4>,
+    pub(crate) noise: Tensor<4>,
+}
+
 #[derive(Clone)]
-pub(super) struct Diffusion {
+pub(crate) struct Diffusion {
     angles: Arc<[f64]>,
     shift: f32,
 }
 
 impl Diffusion {
-    pub(super) fn new(&DiffusionConfig { steps, betas, shift }: &DiffusionConfig) -> Self {
+    pub(crate) fn new(&DiffusionConfig { steps, betas, shift }: &DiffusionConfig) -> Self {
         let [first, last] = betas.map(f64::sqrt);
         let angles = (0..steps).scan(1.0, |kept: &mut f64, n| {
             *kept *= 1.0 - (first + (last - first) * n as f64 / (steps - 1) as f64).powi(2);
@@ -59,18 +74,39 @@ impl Diffusion {
     }
 
     /// A step to train on, for `u` uniform on [0, 1).
-    pub(super) fn draw(&self, u: f32) -> usize {
+    fn draw(&self, u: f32) -> usize {
         let steps = self.angles.len();
         let share = 1.0 - path::shifted(u, self.shift);
         ((share * steps as f32) as usize).min(steps - 1)
     }
 
-    pub(super) fn angle(&self, n: usize) -> f32 {
-        self.angles[n] as f32
+    /// `a_n`, which is 0 before the first step.
+    pub(crate) fn angle(&self, n: Option<usize>) -> f64 {
+        n.map_or(0.0, |n| self.angles[n])
+    }
+
+    /// `[batch, 1, 1, 1]`: a `value` of each sample's step.
+    pub(crate) fn of_steps(&self, batch: &Batch, value: fn(&Self, usize) -> f64) -> Tensor<4> {
+        let own = self.clone();
+        batch.each(move |u| [value(&own, own.draw(u)) as f32]).unsqueeze_dims(&[2, 3])
+    }
+
+    /// The forward diffusion.
+    pub(crate) fn noised(&self, batch: &Batch, unet: &Unet) -> Noised {
+        let (own, sinusoids, z) = (self.clone(), unet.sinusoids(), batch.latents());
+        let n = batch.each(move |u| sinusoids(own.draw(u) as f32));
+        let (a_n, noise) = (self.of_steps(batch, |own, n| own.angles[n]), batch.noise().reshape(z.dims()));
+        Noised { n, z_n: z * a_n.clone().cos() + noise.clone() * a_n.clone().sin(), a_n, noise }
+    }
+
+    /// The angle of a step, which may lie between two whole ones.
+    pub(crate) fn angle_at(&self, n: f64) -> f64 {
+        let [below, above] = [n.floor(), n.ceil()].map(|n| self.angles[(n as usize).min(self.angles.len() - 1)]);
+        below + (above - below) * n.fract()
     }
 
     /// Carries `z` from the last step to the data. `noise(n, z_n)` is the network's prediction.
-    pub(super) fn sample(&self, noise: &mut Field, z: Tensor<4>, sampler: &Sampler) -> Result<Tensor<4>, Error> {
+    pub(crate) fn sample(&self, noise: &mut Field, z: Tensor<4>, sampler: &Sampler) -> Result<Tensor<4>, Error> {
         match sampler.solver {
             Solver::Ddim => Ok(self.ddim(noise, z, sampler.steps)),
             _ => self.probability_flow(noise, z, sampler),
@@ -84,7 +120,7 @@ impl Diffusion {
         let step = |index: usize| ((count - index) * total / count).checked_sub(1);
         for (n, next) in (0..count).filter_map(|index| Some((step(index)?, step(index + 1)))) {
             let a = self.angles[n];
-            let b = next.map_or(0.0, |next| self.angles[next]);
+            let b = self.angle(next);
             z = z.clone() * (b.cos() / a.cos()) + noise(n as f64, z) * ((b - a).sin() / a.cos());
         }
         z
@@ -105,11 +141,6 @@ impl Diffusion {
         let n = self.angles.partition_point(|&at| at < angle).clamp(1, self.angles.len() - 1);
         (n as f64 - (self.angles[n] - angle) / (self.angles[n] - self.angles[n - 1])).max(0.0)
     }
-}
-
-/// The forward diffusion. `a_n` is `[batch, 1, 1, 1]`.
-pub(super) fn noised(z: Tensor<4>, noise: Tensor<4>, a_n: Tensor<4>) -> Tensor<4> {
-    z * a_n.clone().cos() + noise * a_n.sin()
 }
 
 #[cfg(test)]
@@ -134,8 +165,7 @@ mod tests {
         let (diffusion, s) = (Diffusion::new(&DiffusionConfig::default()), 2.0);
         let variance = |angle: f64| (s * angle.cos()).powi(2) + angle.sin().powi(2);
         let mut noise = |n: f64, z: Tensor<4>| {
-            let [below, above] = [n.floor(), n.ceil()].map(|n| diffusion.angles[n as usize]);
-            let angle = below + (above - below) * n.fract();
+            let angle = diffusion.angle_at(n);
             z * (angle.sin() / variance(angle))
         };
         let expected = s / variance(diffusion.angles[999]).sqrt();

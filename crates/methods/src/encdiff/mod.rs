@@ -1,6 +1,6 @@
 //! EncDiff (Yang et al., 2024): the flow model's networks, trained as a latent diffusion model.
 
-mod diffusion;
+pub(crate) mod diffusion;
 
 use std::sync::Arc;
 
@@ -9,33 +9,47 @@ use factorflow_base::{Error, rules::Checked};
 use factorflow_data::Shape;
 use factorflow_nn::{
     conditioned::{Conditioned, ConditionedConfig},
+    layers::Statistics,
     params::{Layout, Weights},
     solver::{Sampler, Solver},
     tensors::{Dims, dims},
 };
 use factorflow_train::method::{
-    Batch, Codec, Common, Experiment, Frozen, Latents, LossWeights, Maps, Noise, Objective, Pass, Recipe, Term,
+    AfterStep, Batch, Codec, Common, Experiment, Frozen, Latents, LossWeights, Maps, Noise, Objective, Pass, Recipe,
+    Representation, Term,
 };
 use serde::{Deserialize, Serialize};
 
-use self::diffusion::{Diffusion, DiffusionConfig};
-use crate::autoencoder::{Autoencoder, AutoencoderConfig};
+use self::diffusion::{Diffusion, DiffusionConfig, Noised};
+use crate::{
+    autoencoder::{Autoencoder, AutoencoderConfig},
+    dyga::anchors::{AnchorConfig, Anchors},
+};
 
 /// The tables of `method = "encdiff"`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct EncDiffConfig {
     autoencoder: AutoencoderConfig,
-    model: ConditionedConfig,
+    pub(crate) model: ConditionedConfig,
     diffusion: DiffusionConfig,
+    pub(crate) anchors: AnchorConfig,
     loss: LossWeights,
 }
 
 impl Default for EncDiffConfig {
     fn default() -> Self {
-        let (autoencoder, diffusion, mut model): (_, _, ConditionedConfig) = Default::default();
+        let (autoencoder, diffusion, anchors, mut model): (_, _, _, ConditionedConfig) = Default::default();
         model.routing_width = None;
-        Self { autoencoder, model, diffusion, loss: LossWeights::new(&[("denoising", 1.0)]) }
+        Self { autoencoder, model, diffusion, anchors, loss: LossWeights::new(&[("denoising", 1.0)]) }
+    }
+}
+
+impl EncDiffConfig {
+    pub(crate) fn experiment(&self, common: &Common, shape: Shape, representation: Representation) -> Experiment {
+        let method = EncDiff::new(self, dims(shape), representation);
+        let first_stage = method.autoencoder.stage(common);
+        Experiment::descending(common, method).after([first_stage])
     }
 }
 
@@ -51,14 +65,13 @@ impl Recipe for EncDiffConfig {
         let size = common.data.size;
         self.autoencoder.check(size)?;
         self.model.check(size, size >> self.autoencoder.halvings())?;
-        self.diffusion.check()?;
+        self.diffusion.check("diffusion")?;
+        self.anchors.check(self.model.token_width)?;
         self.loss.check()
     }
 
     fn build(&self, common: &Common, shape: Shape) -> Experiment {
-        let method = EncDiff::new(self, dims(shape));
-        let first_stage = method.autoencoder.stage(common);
-        Experiment::descending(common, method).after([first_stage])
+        self.experiment(common, shape, Representation::Scalars)
     }
 
     fn without_dropout(&mut self) {
@@ -70,31 +83,29 @@ struct EncDiff {
     layout: Layout,
     autoencoder: Arc<Autoencoder>,
     networks: Conditioned,
+    anchors: Option<Anchors>,
     diffusion: Diffusion,
+    representation: Representation,
     loss: LossWeights,
     maps: Maps,
 }
 
 impl EncDiff {
-    fn new(config: &EncDiffConfig, image: Dims) -> Self {
+    fn new(config: &EncDiffConfig, image: Dims, representation: Representation) -> Self {
         let mut layout = Layout::default();
         let autoencoder = Autoencoder::new(&config.autoencoder, image);
         let networks = Conditioned::new(&mut layout, &config.model, image, autoencoder.latent);
+        let anchors = Anchors::new(&mut layout, config.anchors, [config.model.units, config.model.token_width]);
         let diffusion = Diffusion::new(&config.diffusion);
         let [whole, in_parts] = config.model.kept(image, autoencoder.latent);
-        Self { layout, autoencoder, networks, diffusion, loss: config.loss.clone(), maps: Maps { whole, in_parts } }
+        let (loss, maps) = (config.loss.clone(), Maps { whole, in_parts });
+        Self { layout, autoencoder, networks, anchors, diffusion, representation, loss, maps }
     }
 
     /// The mean absolute error of the predicted noise, given the tokens `s`.
     fn denoising(&self, w: &Weights, batch: &Batch, s: Tensor<3>) -> Term {
         let unet = &self.networks.unet;
-        let (schedule, sinusoids) = (self.diffusion.clone(), unet.sinusoids());
-        let n = batch.each(move |u| sinusoids(schedule.draw(u) as f32));
-        let schedule = self.diffusion.clone();
-        let a_n = batch.each(move |u| [schedule.angle(schedule.draw(u))]).unsqueeze_dims(&[2, 3]);
-
-        let noise = self.networks.shaped(batch.noise());
-        let z_n = diffusion::noised(batch.latents(), noise.clone(), a_n);
+        let Noised { n, z_n, noise, .. } = self.diffusion.noised(batch, unet);
         let predicted = unet.forward(w, z_n, n, &unet.condition(w, s), Some(batch.keys())).output;
         self.loss.term("denoising", (predicted - noise).abs().mean())
     }
@@ -133,6 +144,10 @@ impl Objective for EncDiff {
         self.maps
     }
 
+    fn after_step(&self, step: &AfterStep) -> Result<Statistics, Error> {
+        self.anchors.as_ref().map_or(Ok(Vec::new()), |anchors| anchors.refit(self, step))
+    }
+
     fn losses(&self, pass: &mut Pass, batch: &Batch) {
         let scalars = self.networks.encoder.train(&pass.weights, batch.items.clone(), &mut pass.statistics);
         let tokens = self.codes(&pass.weights, scalars);
@@ -145,12 +160,17 @@ impl Codec for EncDiff {
         self.networks.units
     }
 
+    fn representation(&self) -> Representation {
+        self.representation
+    }
+
     fn encode(&self, w: &Weights, _: &Frozen, images: Tensor<4>) -> Tensor<3> {
         self.networks.encoder.infer(w, images)
     }
 
     fn codes(&self, w: &Weights, scalars: Tensor<3>) -> Tensor<3> {
-        self.networks.tokens.forward(w, scalars)
+        let tokens = self.networks.tokens.forward(w, scalars);
+        self.anchors.iter().fold(tokens, |tokens, anchors| anchors.blend(w, tokens))
     }
 
     fn decode(

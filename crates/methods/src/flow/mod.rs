@@ -15,13 +15,14 @@ use factorflow_base::{Error, rules::Checked};
 use factorflow_data::Shape;
 use factorflow_nn::{
     conditioned::{Conditioned, ConditionedConfig},
+    layers::Statistics,
     params::{Layout, Weights},
     solver::Sampler,
     tensors::{Dims, dims, upload},
     unet::{Condition, Prediction},
 };
 use factorflow_train::method::{
-    Batch, Codec, Common, Experiment, Frozen, Latents, LossWeights, Maps, Noise, Objective, Pass, Recipe,
+    AfterStep, Batch, Codec, Common, Experiment, Frozen, Latents, LossWeights, Maps, Noise, Objective, Pass, Recipe,
     Representation, Term,
 };
 use serde::{Deserialize, Serialize};
@@ -32,7 +33,10 @@ use self::{
     path::TimeConfig,
     routing::Routing,
 };
-use crate::autoencoder::{AUTOENCODER, Autoencoder, AutoencoderConfig};
+use crate::{
+    autoencoder::{AUTOENCODER, Autoencoder, AutoencoderConfig},
+    dyga::anchors::{AnchorConfig, Anchors},
+};
 
 /// The tables of `method = "flow"`. The defaults are the paper's.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -43,6 +47,7 @@ pub(crate) struct FlowConfig {
     pub(crate) time: TimeConfig,
     pub(crate) guess: GuessConfig,
     pub(crate) lookalikes: LookalikeConfig,
+    pub(crate) anchors: AnchorConfig,
     pub(crate) loss: LossWeights,
 }
 
@@ -60,7 +65,7 @@ impl Default for FlowConfig {
             ("colour_drift", 0.004),
             ("contrast", 0.002),
         ]);
-        Self { autoencoder, model, time, guess, lookalikes, loss }
+        Self { autoencoder, model, time, guess, lookalikes, anchors: AnchorConfig::default(), loss }
     }
 }
 
@@ -71,6 +76,7 @@ impl Recipe for FlowConfig {
         self.model.check(size, size >> self.autoencoder.halvings())?;
         self.time.check()?;
         self.guess.check()?;
+        self.anchors.check(self.model.token_width)?;
         self.lookalikes.check(self.model.units, common.train.batch)?;
         self.loss.check()
     }
@@ -93,6 +99,7 @@ pub(crate) struct Flow {
     pub(crate) networks: Conditioned,
     routing: Routing,
     guess: Option<Guess>,
+    anchors: Option<Anchors>,
     lookalikes: LookalikeConfig,
     reads_latents: bool,
     decoded: usize,
@@ -110,6 +117,7 @@ impl Flow {
         let routing = Routing::new(layout.scope("routing"), model.unet.hidden_width(), model.token_width, width);
         let (tokens, latent) = (model.units * model.token_width, autoencoder.latent);
         let guess = Guess::new(layout.scope("guess"), config.guess, tokens, latent, model.unet.width);
+        let anchors = Anchors::new(&mut layout, config.anchors, [model.units, model.token_width]);
         let [whole, in_parts] = model.kept(image, latent);
         Self {
             layout,
@@ -117,6 +125,7 @@ impl Flow {
             networks,
             routing,
             guess,
+            anchors,
             lookalikes: config.lookalikes,
             reads_latents: model.reads_latents == Some(true),
             decoded: model.decoded.filter(|&most| most > 0).unwrap_or(usize::MAX),
@@ -183,6 +192,10 @@ impl Objective for Flow {
         self.maps
     }
 
+    fn after_step(&self, step: &AfterStep) -> Result<Statistics, Error> {
+        self.anchors.as_ref().map_or(Ok(Vec::new()), |anchors| anchors.refit(self, step))
+    }
+
     fn losses(&self, pass: &mut Pass, batch: &Batch) {
         let input = if self.reads_latents { batch.latents() } else { batch.items.clone() };
         let mut scalars = self.networks.encoder.train(&pass.weights, input, &mut pass.statistics);
@@ -223,7 +236,8 @@ impl Codec for Flow {
 
     /// With [`Self::encode`], Eq. 9.
     fn codes(&self, w: &Weights, scalars: Tensor<3>) -> Tensor<3> {
-        self.networks.tokens.forward(w, scalars)
+        let tokens = self.networks.tokens.forward(w, scalars);
+        self.anchors.iter().fold(tokens, |tokens, anchors| anchors.blend(w, tokens))
     }
 
     fn decode(

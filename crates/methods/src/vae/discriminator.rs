@@ -71,7 +71,7 @@ impl Discriminator {
 }
 
 /// Each column of `z` in an order of its own.
-fn shuffled(z: Tensor<2>, batch: &Batch) -> Tensor<2> {
+pub(crate) fn shuffled(z: Tensor<2>, batch: &Batch) -> Tensor<2> {
     let [count, units] = z.dims();
     let orders = batch.indices(move |chance| {
         let mut rng = keyed(chance.keys[0].into(), "shuffle", 0);

@@ -6,18 +6,24 @@ use factorflow_train::method::halves;
 
 /// A diagonal Gaussian for each sample. Both parts are `[batch, units]`.
 #[derive(Clone)]
-pub(super) struct Gaussian {
-    pub(super) mean: Tensor<2>,
-    pub(super) log_variance: Tensor<2>,
+pub(crate) struct Gaussian {
+    pub(crate) mean: Tensor<2>,
+    pub(crate) log_variance: Tensor<2>,
 }
 
 impl Gaussian {
-    pub(super) fn sample(&self, noise: Tensor<2>) -> Tensor<2> {
+    /// From an encoder's outputs: the means, and then the logarithms of the variances.
+    pub(crate) fn new(both: Tensor<2>) -> Self {
+        let units = both.dims()[1] / 2;
+        Self { mean: both.clone().narrow(1, 0, units), log_variance: both.narrow(1, units, units) }
+    }
+
+    pub(crate) fn sample(&self, noise: Tensor<2>) -> Tensor<2> {
         self.mean.clone() + (self.log_variance.clone() * 0.5).exp() * noise
     }
 
     /// The divergence from the standard normal, summed over units and averaged over the batch.
-    pub(super) fn kl(&self) -> Tensor<1> {
+    pub(crate) fn kl(&self) -> Tensor<1> {
         let Self { mean, log_variance } = self.clone();
         (mean.square() + log_variance.clone().exp() - log_variance - 1.0).sum_dim(1).mean() * 0.5
     }
@@ -25,7 +31,7 @@ impl Gaussian {
     /// Chen et al.'s estimate from one batch of samples `z`: the mean of `log q(z) - sum_l log q(z_l)`.
     ///
     /// As in disentanglement_lib, the constant `(units - 1) log(batch x rows)` is left out, so it can be negative.
-    pub(super) fn total_correlation(&self, z: Tensor<2>) -> Tensor<1> {
+    pub(crate) fn total_correlation(&self, z: Tensor<2>) -> Tensor<1> {
         let [mean, log_variance] = [&self.mean, &self.log_variance].map(|part| part.clone().unsqueeze::<3>());
         // `[sample, posterior, unit]`. The densities' constant cancels.
         let densities = ((z.unsqueeze_dim(1) - mean).square() * (-log_variance.clone()).exp() + log_variance) * -0.5;
@@ -34,7 +40,7 @@ impl Gaussian {
 
     /// Ada-GVAE, on a batch of pairs. A unit is shared if the divergence between the members is below the middle of
     /// the pair's smallest and largest. Both members then get their average mean and variance.
-    pub(super) fn shared(self) -> Self {
+    pub(crate) fn shared(self) -> Self {
         let variance = self.log_variance.exp();
         let [[mean_1, mean_2], [variance_1, variance_2]] =
             [&self.mean, &variance].map(|part| halves(part.clone().without_autodiff()));
@@ -53,22 +59,11 @@ impl Gaussian {
 
 #[cfg(test)]
 mod tests {
-    use burn::tensor::Device;
-    use factorflow_nn::tensors::{download, upload};
-
     use super::*;
+    use crate::testing::{assert_close, tensor};
 
     fn rows<const N: usize>(rows: [[f32; N]; 2]) -> Tensor<2> {
-        upload(rows.as_flattened().to_vec(), [2, N], &Device::flex())
-    }
-
-    #[track_caller]
-    fn assert_close<const D: usize>(found: Tensor<D>, expected: &[f32]) {
-        let found = download(found);
-        assert!(
-            found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5),
-            "{found:?}"
-        );
+        tensor(rows.as_flattened(), [2, N])
     }
 
     #[test]

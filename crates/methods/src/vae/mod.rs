@@ -17,8 +17,12 @@ use factorflow_nn::{
 };
 use factorflow_train::method::{Batch, Codec, Frozen, Group, LossWeights, Maps, Noise, Objective, Pass};
 
-pub(crate) use self::variants::{AdaGvaeConfig, BetaTcvaeConfig, BetaVaeConfig, FactorVaeConfig};
-use self::{discriminator::Discriminator, gaussian::Gaussian};
+use self::discriminator::Discriminator;
+pub(crate) use self::{
+    discriminator::shuffled,
+    gaussian::Gaussian,
+    variants::{AdaGvaeConfig, BetaTcvaeConfig, BetaVaeConfig, FactorVaeConfig, common, model},
+};
 
 const TOTAL_CORRELATION: &str = "total_correlation";
 
@@ -57,8 +61,7 @@ impl Vae {
     }
 
     fn posterior(&self, w: &Weights, x: Tensor<4>, statistics: Option<&mut Statistics>) -> Gaussian {
-        let both = self.backbone.encode(w, x, statistics);
-        Gaussian { mean: both.clone().narrow(1, 0, self.units), log_variance: both.narrow(1, self.units, self.units) }
+        Gaussian::new(self.backbone.encode(w, x, statistics))
     }
 }
 

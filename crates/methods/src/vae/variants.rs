@@ -18,7 +18,7 @@ use super::{
 /// The estimate of total correlation compares every sample with every other.
 const MAX_COMPARED: usize = 1024;
 
-fn model() -> BackboneConfig {
+pub(crate) fn model() -> BackboneConfig {
     BackboneConfig {
         units: 10,
         width: None,
@@ -29,7 +29,7 @@ fn model() -> BackboneConfig {
     }
 }
 
-fn common() -> Common {
+pub(crate) fn common() -> Common {
     let mut common = Common { train: TrainConfig::adam(300_000, 64, 1e-4, 0.0), ..Common::default() };
     // The error is a sum over pixels, where other methods have a mean.
     common.supervise.weight = 10.0;

@@ -17,7 +17,7 @@ pub(super) fn chance(inputs: &Inputs, options: &Options, scored: &Evaluation) ->
     let (factors, sizes) = (inputs.factors, inputs.factors.sizes());
     let enough_rows = sizes.iter().fold(ENOUGH_ROWS, |rows, size| rows.max(ENOUGH_PER_CLASS * size));
     let used = inputs.train.len() + inputs.test.len();
-    if used >= enough_rows || scored.scores.is_empty() {
+    if used >= enough_rows || against_factors(scored).next().is_none() {
         return None;
     }
 
@@ -37,10 +37,15 @@ pub(super) fn chance(inputs: &Inputs, options: &Options, scored: &Evaluation) ->
     // Many rows take long, and vary less.
     let shuffles: Vec<_> = (0..if factors.rows() < ENOUGH_ROWS { SHUFFLES } else { 1 }).map(shuffle).collect();
     let shuffled = |key| Some((key, mean(shuffles.iter().filter_map(|shuffled| shuffled.score(key)))?));
-    let keys = || scored.scores.iter().map(|&(key, _)| key);
+    let keys = || against_factors(scored);
     Some(Chance {
         enough_rows,
         levels: keys().filter_map(|key| Some((key, level(key)?))).collect(),
         shuffled: keys().filter_map(shuffled).collect(),
     })
+}
+
+/// The keys of the scores that shuffling the factors can change.
+fn against_factors(scored: &Evaluation) -> impl Iterator<Item = &'static str> {
+    scored.scores.iter().map(|&(key, _)| key).filter(|key| !crate::Metric::Unsupervised.keys().contains(key))
 }

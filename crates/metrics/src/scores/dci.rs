@@ -66,15 +66,13 @@ fn fit_on(inputs: &Inputs, rows: &[usize], bound: f64) -> Fits {
     fits
 }
 
-impl Fits {
-    /// Marks those of the scores that were recorded, if a fit behind them diverged.
-    fn mark(&self, keys: &[&'static str], out: &mut Evaluation) {
-        let names: Vec<_> = self.diverged.iter().map(|&factor| format!("`{}`", out.protocol.factors[factor])).collect();
-        for &key in keys {
-            let is_new = out.score(key).is_some() && out.unsound.iter().all(|(marked, _)| *marked != key);
-            if is_new && !names.is_empty() {
-                out.unsound.push((key, format!("the boosting diverged on {}", names.join(", "))));
-            }
+/// Marks those of the scores that were recorded, if the fit of any factor behind them `diverged`.
+pub(super) fn mark(diverged: &[usize], keys: &[&'static str], out: &mut Evaluation) {
+    let names: Vec<_> = diverged.iter().map(|&factor| format!("`{}`", out.protocol.factors[factor])).collect();
+    for &key in keys {
+        let is_new = out.score(key).is_some() && out.unsound.iter().all(|(marked, _)| *marked != key);
+        if is_new && !names.is_empty() {
+            out.unsound.push((key, format!("the boosting diverged on {}", names.join(", "))));
         }
     }
 }
@@ -92,7 +90,7 @@ pub(crate) fn dci(fits: &Fits, metric: Metric, out: &mut Evaluation) {
         out.per_factor.push((completeness, each));
     }
     out.record_mean(informativeness, Ok(fits.accuracy.clone()));
-    fits.mark(metric.keys(), out);
+    mark(&fits.diverged, metric.keys(), out);
     let matrix = if metric == Metric::DciStable { &mut out.stable_importance } else { &mut out.importance };
     *matrix = Some(fits.importance.clone());
 }
@@ -140,8 +138,8 @@ pub(crate) fn downstream(inputs: &Inputs, fits: &Fits, out: &mut Evaluation) {
     for (_, key, few) in &parts {
         out.record(key, efficiency(few));
     }
-    fits.mark(&["downstream.acc", parts[0].1, parts[1].1], out);
+    mark(&fits.diverged, &["downstream.acc", parts[0].1, parts[1].1], out);
     for (accuracy, efficiency, few) in &parts {
-        few.iter().for_each(|few| few.mark(&[accuracy, efficiency], out));
+        few.iter().for_each(|few| mark(&few.diverged, &[accuracy, efficiency], out));
     }
 }

@@ -7,7 +7,7 @@ use crate::learn::kmeans;
 use crate::limits::MAX_CLUSTERED_UNITS;
 use crate::random::{Purpose, stream};
 use crate::represent::{Representation, represent};
-use crate::stats::{class_entropy, extent, mean, mutual_information, top_gap};
+use crate::stats::{class_entropy, equal_bins, extent, mean, mutual_information, top_gap};
 use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
@@ -26,9 +26,7 @@ impl Information {
     pub(crate) fn binned(inputs: &Inputs, codes: ArrayView2<f32>, out: &mut Evaluation) -> Self {
         Self::new(inputs, codes.ncols(), out, |code| {
             let values: Vec<f64> = inputs.sample.iter().map(|&row| codes[[row, code]].into()).collect();
-            let (low, high) = extent(values.iter().copied());
-            let edges: Vec<f64> = (1..BINS).map(|edge| low + edge as f64 * ((high - low) / BINS as f64)).collect();
-            values.iter().map(|value| edges.partition_point(|edge| edge <= value) as u16).collect()
+            equal_bins(&values, BINS)
         })
     }
 

@@ -7,10 +7,13 @@ pub(crate) mod draws;
 mod explicitness;
 mod factor_vae;
 mod infomec;
+mod irs;
 mod mig;
 mod sap;
 mod tad;
+mod unfairness;
 mod units;
+mod unsupervised;
 
 pub use units::{assign_units, match_units};
 
@@ -18,7 +21,7 @@ use crate::evaluation::{Evaluation, Options, Protocol};
 use crate::inputs::Inputs;
 use crate::{Factors, Metric, Result};
 use mig::Information;
-use ndarray::{ArrayView2, ArrayView3};
+use ndarray::{Array2, ArrayView2, ArrayView3};
 
 /// Scores `codes`, `[rows, codes]`, against `factors`.
 ///
@@ -38,6 +41,16 @@ pub fn evaluate(
     let inputs = &Inputs::new(codes.view(), units.as_ref().map(|units| units.view()), factors, options)?;
     let evaluation = score(inputs, options);
     Ok(Evaluation { chance: chance::chance(inputs, options, &evaluation), ..evaluation })
+}
+
+/// [`Metric::Unsupervised`], for rows that have no factors.
+#[doc(hidden)]
+pub fn evaluate_unlabelled(codes: ArrayView2<f32>, seed: u64) -> Result<Evaluation> {
+    let constant = Factors::from_classes(Array2::zeros((codes.nrows(), 1)).view(), vec![String::new()])?;
+    let options = Options { metrics: vec![Metric::Unsupervised], seed, ..Options::default() };
+    let mut evaluation = score(&Inputs::new(codes.view(), None, &constant, &options)?, &options);
+    evaluation.protocol.departures.retain(|note| constant.notes(false).all(|own| own != *note));
+    Ok(evaluation)
 }
 
 fn score(inputs: &Inputs, options: &Options) -> Evaluation {
@@ -75,6 +88,9 @@ fn score(inputs: &Inputs, options: &Options) -> Evaluation {
             }
             Metric::Infomec => infomec::infomec(inputs, out),
             Metric::Tad => tad::tad(inputs, out),
+            Metric::Irs => irs::irs(inputs, out).map(|score| out.record(key, Ok(score))),
+            Metric::Unfairness => unfairness::unfairness(inputs, out),
+            Metric::Unsupervised => unsupervised::unsupervised(inputs, out),
         };
         if let Err(reason) = whole {
             out.skipped.extend(metric.keys().iter().map(|&key| (key, reason.clone())));

@@ -9,8 +9,11 @@ use ndarray::{Array3, Axis, array, concatenate, s};
 fn perfect_codes_score_at_the_top() {
     let classes = grid(&[3, 4, 5], 10);
     let evaluation = score(&noisy_codes(&classes, 0.0), &factors(&classes), Metric::ALL);
-    for key in ["beta_vae", "factor_vae", "mig", "mig_pca", "mig_km", "modularity", "explicitness"] {
+    for key in ["beta_vae", "factor_vae", "mig", "mig_pca", "mig_km", "modularity", "explicitness", "irs"] {
         assert_near(&evaluation, key, 1.0, 1e-9);
+    }
+    for key in Metric::Unfairness.keys().iter().chain(Metric::Unsupervised.keys()) {
+        assert_near(&evaluation, key, 0.0, 1e-9);
     }
     for key in Dci.keys() {
         assert_near(&evaluation, key, 1.0, 1e-6);
@@ -39,13 +42,14 @@ fn the_order_of_the_codes_does_not_matter() {
     assert!(before.skipped.is_empty());
     for (key, value) in before.scores {
         // Tied splits and k-means starts are drawn by the code's position.
-        let random = key.starts_with("dci") || key.starts_with("downstream") || key == "mig_km";
+        let random =
+            key.starts_with("dci") || key.starts_with("downstream") || key.starts_with("unfair") || key == "mig_km";
         assert_near(&after, key, value, if random { 0.02 } else { 1e-5 });
     }
 }
 
 #[test]
-fn the_scale_of_the_codes_matters_only_to_scores_with_a_threshold_or_a_penalty() {
+fn the_scale_of_the_codes_matters_only_to_scores_with_a_threshold_a_penalty_or_weights() {
     let classes = grid(&[2, 3, 4], 20);
     let (codes, factors) = (noisy_codes(&classes, 1.5), factors(&classes));
     let before = score(&codes, &factors, Metric::ALL);
@@ -54,7 +58,8 @@ fn the_scale_of_the_codes_matters_only_to_scores_with_a_threshold_or_a_penalty()
         let after = score(&(&codes * &array![1.0, 2.0, 0.5] * 2f32.powi(exponent)), &factors, Metric::ALL);
         assert_eq!(after.skipped, before.skipped);
         for &(key, value) in &before.scores {
-            if !["beta_vae", "factor_vae", "sap", "tad", "tad.captured"].contains(&key) {
+            let weighs_codes = key == "irs" || key.starts_with("unsupervised.wasserstein");
+            if !weighs_codes && !["beta_vae", "factor_vae", "sap", "tad", "tad.captured"].contains(&key) {
                 assert_near(&after, key, value, 1e-6);
             }
         }
@@ -112,4 +117,38 @@ fn representations_follow_their_definitions() {
 fn units_go_to_the_factor_they_matter_most_for() {
     let importance = array![[0.9, 0.2], [0.1, 0.8], [1e-9, 0.0], [0.0, 0.0]];
     assert_eq!(match_units(importance.view()), [Some(0), Some(1), None, None]);
+}
+
+#[test]
+fn a_code_that_adds_two_factors_is_unfair_to_both() {
+    // The sums 0, 1, 1, 2: whichever way the classifier breaks the tie, the other factor moves half its predictions.
+    let classes = grid(&[2, 2], 100);
+    let sums = classes.sum_axis(Axis(1)).mapv(|sum| sum as f32).insert_axis(Axis(1));
+    assert_near(&score(&sums, &factors(&classes), &[Metric::Unfairness]), "unfairness", 0.25, 0.06);
+    let torn = classes.slice(s![1.., ..]).to_owned();
+    let evaluation = score(&noisy_codes(&torn, 0.1), &factors(&torn), &[Metric::Unfairness]);
+    assert!(evaluation.skipped[0].1.contains("every combination"));
+}
+
+#[test]
+fn two_codes_have_the_gaussian_scores_of_their_correlation() {
+    // The second code is (3 a + 4 b) / 5, so the correlation is 0.6; a third is constant.
+    let classes = grid(&[2, 2], 100);
+    let codes = classes.mapv(|class| class as f32).dot(&array![[5.0, 3.0, 0.0], [0.0, 4.0, 0.0]]);
+    let evaluation = score(&codes, &factors(&classes), &[Metric::Unsupervised]);
+    assert_near(&evaluation, "unsupervised.total_correlation", -0.8f64.ln(), 1e-9);
+    assert_near(&evaluation, "unsupervised.wasserstein_norm", 2.0 - 1.6f64.sqrt() - 0.4f64.sqrt(), 1e-9);
+    assert_near(&evaluation, "unsupervised.mutual_information", 2f64.ln() / 3.0, 1e-9);
+    let twins = score(&codes.select(Axis(1), &[1, 1]), &factors(&classes), &[Metric::Unsupervised]);
+    assert!(matches!(&twins.skipped[..], [(_, reason)] if reason.contains("infinite")));
+}
+
+#[test]
+fn thirty_six_components_are_shared_among_the_units() {
+    // Each of 12 units has independent coordinates, of the deviations 1, 3, 0.5 and 2 in turn.
+    let signs = grid(&[2; 4], 1).mapv(|class| 2.0 * class as f32 - 1.0) * array![1.0, 3.0, 0.5, 2.0];
+    let units = Array3::from_shape_fn((16, 12, 4), |(row, unit, at)| signs[[row, at]] + unit as f32);
+    let codes = represent(units.view(), Representation::Pca36);
+    let expected = signs.select(Axis(1), &[1, 3, 0].repeat(12));
+    assert!(codes.dim() == (16, 36) && (codes - expected).iter().all(|error| error.abs() < 1e-4));
 }

@@ -27,6 +27,8 @@ fn tolerance(case: &str, key: &str) -> f64 {
         // Duplicate codes share their importance at random.
         "dci.completeness" if case == "dead_duplicate" => 0.02,
         "mig" | "mig_pca" | "modularity" | "sap.continuous" | "tad.captured" => 1e-6,
+        "irs" => 1e-6,
+        _ if key.starts_with("unsupervised") => 1e-5,
         "explicitness" => 0.001,
         "infomec.modularity" | "infomec.compactness" => 0.002,
         "dci.disentanglement" | "dci.completeness" | "sap" | "infomec.explicitness" | "tad" => 0.005,
@@ -52,7 +54,7 @@ fn check(folder: &Path) {
     let mut options = Options::default();
     // The boosting is sound on every case, so the stable DCI has the same reference values.
     let published = |key: &str| key.replace("dci_stable", "dci");
-    options.metrics.retain(|metric| expected[published(metric.keys()[0])].is_number());
+    options.metrics.retain(|metric| metric.keys().iter().any(|key| expected[published(key)].is_number()));
     let end = |rows: &str| expected["settings"][rows][1].as_u64().map(|end| end as usize);
     options.split = end("train_rows").zip(end("test_rows")).map(|(train, test)| (train, test - train));
     let evaluation = evaluate(codes.view(), units, &factors, &options).unwrap();

@@ -6,7 +6,7 @@ use super::{Subject, differences::differences, notes, published_line, subjects};
 use crate::{Results, file::Statistic};
 
 /// The usual name of each score. One that is not here is called by its key.
-const NAMES: [(&str, &str); 32] = [
+const NAMES: [(&str, &str); 39] = [
     ("beta_vae", "β-VAE"),
     ("factor_vae", "FactorVAE"),
     ("dci.disentanglement", "DCI"),
@@ -32,6 +32,13 @@ const NAMES: [(&str, &str); 32] = [
     ("downstream.acc1000", "Accuracy (1,000)"),
     ("downstream.efficiency100", "Efficiency (100)"),
     ("downstream.efficiency1000", "Efficiency (1,000)"),
+    ("irs", "IRS"),
+    ("unfairness", "Unfairness"),
+    ("unfairness.max", "Unfairness (max)"),
+    ("unsupervised.total_correlation", "Total correlation"),
+    ("unsupervised.wasserstein", "Wasserstein correlation"),
+    ("unsupervised.wasserstein_norm", "Wasserstein correlation (normalised)"),
+    ("unsupervised.mutual_information", "Mutual information"),
     ("swap.success", "Swap success"),
     ("swap.preservation", "Swap preservation"),
     ("reconstruction", "MSE"),
@@ -40,7 +47,7 @@ const NAMES: [(&str, &str); 32] = [
     ("kid", "KID"),
     ("fid", "FID"),
 ];
-const LOWER_IS_BETTER: [&str; 5] = ["reconstruction", "lpips", "frechet", "kid", "fid"];
+const LOWER_IS_BETTER: [&str; 7] = ["unfairness", "unsupervised", "reconstruction", "lpips", "frechet", "kid", "fid"];
 const DATASETS: [(&str, &str); 9] = [
     ("cars3d", "Cars3D"),
     ("celeba", "CelebA"),
@@ -52,6 +59,10 @@ const DATASETS: [(&str, &str); 9] = [
     ("shapes3d", "Shapes3D"),
     ("smallnorb", "SmallNORB"),
 ];
+
+fn is_lower_better(key: &str) -> bool {
+    key.split('.').next().is_some_and(|metric| LOWER_IS_BETTER.contains(&metric))
+}
 
 fn named(names: &[(&str, &str)], key: &str) -> String {
     names.iter().find(|(own, _)| *own == key).map_or(key, |(_, name)| name).to_owned()
@@ -79,7 +90,7 @@ fn scores(results: &Results, label: String) -> Manuscript {
 
     let mut columns = vec![(String::new(), "Method".to_owned())];
     columns.extend(plan.columns().map(|(dataset, score)| {
-        let arrow = if LOWER_IS_BETTER.contains(&score.as_str()) { '↓' } else { '↑' };
+        let arrow = if is_lower_better(score) { '↓' } else { '↑' };
         (named(&DATASETS, &plan.datasets[dataset]), format!("{} {arrow}", named(&NAMES, score)))
     }));
     let (mut rows, mut bold) = (Vec::new(), Vec::new());
@@ -111,7 +122,7 @@ fn scores(results: &Results, label: String) -> Manuscript {
 
 /// Among the measured rows, if several have the score. Rows that print the same figure are all the best.
 fn is_best(results: &Results, row: usize, dataset: usize, score: &str) -> bool {
-    let sign = if LOWER_IS_BETTER.contains(&score) { -1.0 } else { 1.0 };
+    let sign = if is_lower_better(score) { -1.0 } else { 1.0 };
     let printed = |row: usize| Some(sign * super::number(results.centre(row, dataset, score)?).parse::<f64>().ok()?);
     let all: Vec<f64> = (0..results.plan.rows.len()).filter_map(printed).collect();
     all.len() > 1 && printed(row).is_some_and(|own| all.iter().all(|&other| other <= own))

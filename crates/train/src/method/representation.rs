@@ -14,11 +14,13 @@ pub enum Representation {
     Scalars,
     /// Every coordinate of every unit.
     Flat,
+    /// 36 principal components in all, shared evenly among the units.
+    Pca36,
 }
 
 impl Representation {
     /// Every representation.
-    pub const ALL: &'static [Self] = &[Self::Pca, Self::Sum, Self::Scalars, Self::Flat];
+    pub const ALL: &'static [Self] = &[Self::Pca, Self::Sum, Self::Scalars, Self::Flat, Self::Pca36];
 
     /// What users and protocols call it.
     pub fn name(self) -> &'static str {
@@ -27,6 +29,7 @@ impl Representation {
             Self::Sum => "sum",
             Self::Scalars => "scalars",
             Self::Flat => "flat",
+            Self::Pca36 => "pca36",
         }
     }
 }
@@ -36,6 +39,6 @@ impl FromStr for Representation {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let found = Self::ALL.iter().copied().find(|representation| representation.name().eq_ignore_ascii_case(text));
-        found.ok_or_else(|| "a representation is pca, sum, scalars or flat".to_owned())
+        found.ok_or_else(|| "a representation is pca, pca36, sum, scalars or flat".to_owned())
     }
 }

@@ -1,13 +1,13 @@
 //! The U-Net's residual block, modulated by the time.
 
-use burn::tensor::{Int, Tensor};
+use burn::tensor::Tensor;
 use factorflow_kernels::{self as kernels, Activation, Dropout};
 
-use super::{
+use super::{UnetConfig, blocks::Context};
+use crate::{
     layers::{Conv, GroupNorm, Linear},
-    unet::UnetConfig,
+    params::{Scope, Weights},
 };
-use crate::params::{Scope, Weights};
 
 /// What a block does to the size of the map, in its branch and its shortcut alike.
 #[derive(Clone, Copy)]
@@ -31,6 +31,7 @@ pub(super) struct Residual {
     norm1: GroupNorm,
     conv1: Conv,
     time: Linear,
+    code: Option<Linear>,
     norm2: GroupNorm,
     conv2: Conv,
     shortcut: Option<Linear>,
@@ -47,11 +48,13 @@ impl Residual {
         (from, to): (usize, usize),
         resample: Resample,
         index: usize,
+        is_guided: bool,
     ) -> Self {
         Self {
             norm1: GroupNorm::new(scope.sub("norm1"), from, config.groups, 1e-5),
             conv1: Conv::same(scope.sub("conv1"), 3, from, to),
             time: Linear::new(scope.sub("time").embedding(), config.time_width(), 2 * to),
+            code: is_guided.then(|| Linear::new(scope.sub("code").embedding(), config.time_width(), 2 * to)),
             norm2: GroupNorm::new(scope.sub("norm2"), to, config.groups, 1e-5),
             conv2: Conv::zeroed(scope.sub("conv2"), to, to),
             shortcut: (from != to).then(|| Linear::new(scope.sub("shortcut"), from, to)),
@@ -61,17 +64,13 @@ impl Residual {
         }
     }
 
-    /// `time` is `[batch, time width]`, after its SiLU. Dropout acts only when there are `keys`, one per sample.
-    pub(super) fn forward(
-        &self,
-        w: &Weights,
-        x: Tensor<4>,
-        time: Tensor<2>,
-        keys: Option<Tensor<1, Int>>,
-    ) -> Tensor<4> {
+    pub(super) fn forward(&self, w: &Weights, x: Tensor<4>, context: &Context) -> Tensor<4> {
         let h = self.conv1.forward(w, self.resample.apply(self.norm1.silu(w, x.clone())));
-        let modulation = self.time.forward(w, time);
-        let h = match keys.filter(|_| self.dropout > 0.0) {
+        let mut modulation = self.time.forward(w, context.time.clone());
+        if let Some((layer, code)) = self.code.as_ref().zip(context.code.clone()) {
+            modulation = one_after_the_other(modulation, layer.forward(w, code));
+        }
+        let h = match context.keys.clone().filter(|_| self.dropout > 0.0) {
             Some(keys) => {
                 self.norm2.dropped(w, h, modulation, &Dropout { probability: self.dropout, keys, salt: self.salt })
             }
@@ -83,5 +82,26 @@ impl Residual {
             None => x,
         };
         self.conv2.add_to(w, h, x)
+    }
+}
+
+/// The one modulation that gives `(x (1 + s_1) + b_1) (1 + s_2) + b_2`. Each is `[batch, 2 x channels]`: `s`, then `b`.
+fn one_after_the_other(first: Tensor<2>, second: Tensor<2>) -> Tensor<2> {
+    let s_2 = second.clone().narrow(1, 0, second.dims()[1] / 2);
+    first * (Tensor::cat(vec![s_2; 2], 1) + 1.0) + second
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::tensor::Device;
+
+    use super::*;
+    use crate::tensors::{download, upload};
+
+    #[test]
+    fn two_modulations_make_one() {
+        let [first, second] = [[1.0, 3.0], [4.0, 7.0]].map(|both| upload(both.to_vec(), [1, 2], &Device::flex()));
+        // (2 x + 3) 5 + 7
+        assert_eq!(download(one_after_the_other(first, second)), [10.0 - 1.0, 22.0]);
     }
 }

@@ -3,11 +3,11 @@
 use burn::tensor::Tensor;
 use factorflow_kernels::{self as kernels, Activation};
 
-use super::{
+use super::UnetConfig;
+use crate::{
     layers::{GroupNorm, LayerNorm, Linear},
-    unet::UnetConfig,
+    params::{Init, Scope, Weights},
 };
-use crate::params::{Init, Scope, Weights};
 
 /// What an attention layer looks at: `[batch, items, width]` each.
 #[derive(Clone)]
@@ -75,19 +75,20 @@ pub(super) struct Transformer {
     norm: GroupNorm,
     enter: Linear,
     self_attention: Option<Attention>,
-    cross_attention: Attention,
+    cross_attention: Option<Attention>,
     feed_forward: Option<FeedForward>,
     leave: Linear,
 }
 
 impl Transformer {
-    pub(super) fn new(mut scope: Scope, config: &UnetConfig, width: usize, token_width: usize) -> Self {
+    pub(super) fn new(mut scope: Scope, config: &UnetConfig, width: usize, token_width: Option<usize>) -> Self {
         let UnetConfig { groups, heads, self_attention, feed_forward, .. } = *config;
         Self {
             norm: GroupNorm::new(scope.sub("norm"), width, groups, 1e-6),
             enter: Linear::new(scope.sub("enter"), width, width),
             self_attention: self_attention.then(|| Attention::new(scope.sub("self_attention"), width, width, heads)),
-            cross_attention: Attention::new(scope.sub("cross_attention"), width, token_width, heads),
+            cross_attention: token_width
+                .map(|tokens| Attention::new(scope.sub("cross_attention"), width, tokens, heads)),
             feed_forward: (feed_forward > 0)
                 .then(|| FeedForward::new(scope.sub("feed_forward"), width, feed_forward * width)),
             leave: Linear::with_init(scope.sub("leave"), width, width, Init::ZERO),
@@ -95,18 +96,20 @@ impl Transformer {
     }
 
     /// The keys and values of the tokens, which depend on neither the state nor the time.
-    pub(super) fn memory(&self, w: &Weights, tokens: Tensor<3>) -> Memory {
-        self.cross_attention.memory(w, tokens)
+    pub(super) fn memory(&self, w: &Weights, tokens: Tensor<3>) -> Option<Memory> {
+        Some(self.cross_attention.as_ref()?.memory(w, tokens))
     }
 
-    pub(super) fn forward(&self, w: &Weights, map: Tensor<4>, tokens: Memory) -> Tensor<4> {
+    pub(super) fn forward(&self, w: &Weights, map: Tensor<4>, tokens: Option<Memory>) -> Tensor<4> {
         let dims = map.dims();
         let normalised = self.norm.forward(w, map.clone(), None, Activation::Identity);
         let mut x = self.enter.forward(w, normalised.flatten(1, 2));
         if let Some(attention) = &self.self_attention {
             x = attention.forward(w, x, None);
         }
-        x = self.cross_attention.forward(w, x, Some(tokens));
+        if let Some(attention) = &self.cross_attention {
+            x = attention.forward(w, x, tokens);
+        }
         if let Some(feed_forward) = &self.feed_forward {
             x = feed_forward.forward(w, x);
         }

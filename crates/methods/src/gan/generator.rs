@@ -1,0 +1,99 @@
+//! StyleGAN2's generator (Karras et al., arXiv 1912.04958), without its noise.
+
+use burn::tensor::Tensor;
+use factorflow_kernels::{Activation, depth_to_space, upsample};
+use factorflow_nn::{
+    params::{Init, Param, Scope, Weights},
+    tensors::Dims,
+};
+
+use super::{
+    GeneratorConfig,
+    layers::{Dense, Styled, spread},
+};
+
+struct Level {
+    /// All but the first level have it, and it doubles the map.
+    doubling: Option<Styled>,
+    conv: Styled,
+    colours: Styled,
+}
+
+/// A *latent* is the paper's `w`.
+pub(crate) struct Generator {
+    mapping: Vec<Dense>,
+    constant: Param<4>,
+    levels: Vec<Level>,
+    patch: usize,
+    /// The values in a latent.
+    pub(crate) width: usize,
+    /// Of the latents, once the stage has ended.
+    pub(crate) mean: Param<2>,
+    pub(crate) covariance: Param<2>,
+}
+
+impl Generator {
+    pub(super) fn new(mut scope: Scope, config: &GeneratorConfig, [height, across, channels]: Dims) -> Self {
+        let GeneratorConfig { width, patch, ref widths, .. } = *config;
+        let rate = config.mapping_rate as f32;
+        let mapping =
+            (0..config.mapping).map(|at| Dense::new(scope.sub(format!("mapping.{at}")), [width; 2], 0.0, rate));
+        let mapping = mapping.collect();
+        let levels = widths.iter().enumerate().map(|(at, &to)| {
+            let mut scope = scope.sub(format!("levels.{at}"));
+            Level {
+                doubling: (at > 0).then(|| Styled::new(scope.sub("doubling"), width, 3, [widths[at - 1], to])),
+                conv: Styled::new(scope.sub("conv"), width, 3, [to; 2]),
+                colours: Styled::new(scope.sub("colours"), width, 1, [to, channels * patch * patch]),
+            }
+        });
+        let (levels, first) = (levels.collect(), [height, across].map(|side| (side / patch) >> (widths.len() - 1)));
+        let mut scope = scope.embedding();
+        Self {
+            mapping,
+            constant: scope.param("constant", [1, first[0], first[1], widths[0]], spread(1.0)),
+            levels,
+            patch,
+            width,
+            mean: scope.statistic("mean", [1, width], Init::ZERO),
+            covariance: scope.statistic("covariance", [width; 2], Init::ONE),
+        }
+    }
+
+    /// From standard normal values, `[batch, width]`. The mapping always computes in float32.
+    pub(crate) fn latents(&self, w: &Weights, z: Tensor<2>) -> Tensor<2> {
+        let z = z.clone() / (z.square().mean_dim(1) + 1e-8).sqrt();
+        self.mapping.iter().fold(z, |x, layer| layer.forward(w, x, Activation::LeakyRelu))
+    }
+
+    /// Images, which may leave [-1, 1].
+    pub(crate) fn images(&self, w: &Weights, latents: Tensor<2>) -> Tensor<4> {
+        self.synthesise(w, latents.dims()[0], |_| latents.clone())
+    }
+
+    /// How many latents [`Self::synthesise`] asks for.
+    pub(super) fn depth(&self) -> usize {
+        2 * self.levels.len()
+    }
+
+    /// As [`Self::images`], with the latents of each layer from the coarsest on.
+    pub(super) fn synthesise(&self, w: &Weights, count: usize, latents: impl Fn(usize) -> Tensor<2>) -> Tensor<4> {
+        let constant = w.input(w.get(self.constant));
+        let [_, height, width, channels] = constant.dims();
+        let (mut x, mut image) = (constant.expand([count, height, width, channels]), None::<Tensor<4>>);
+        for (at, Level { doubling, conv, colours }) in self.levels.iter().enumerate() {
+            x = doubling.iter().fold(x, |x, layer| layer.forward(w, x, latents(2 * at - 1), upsample));
+            x = conv.forward(w, x, latents(2 * at), |x| x);
+            let own = depth_to_space(colours.plain(w, x.clone(), latents(2 * at + 1)), self.patch);
+            image = Some(image.into_iter().fold(own, |own, coarser| own + upsample(coarser)));
+        }
+        w.output(image.expect("there is a level"))
+    }
+
+    /// The matrices `A` of every styled convolution and of the last layer of colours, side by side: `[width, styles]`.
+    pub(crate) fn styles(&self, w: &Weights) -> Tensor<2> {
+        let convs = self.levels.iter().flat_map(|level| level.doubling.iter().chain([&level.conv]));
+        let layers = convs.chain(self.levels.last().map(|level| &level.colours));
+        Tensor::cat(layers.map(|layer| w.get(layer.style.weight)).collect(), 1)
+    }
+}

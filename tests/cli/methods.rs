@@ -207,6 +207,19 @@ fn disco() {
 }
 
 #[test]
+fn a_run_without_labels_has_the_unsupervised_scores() {
+    let scratch = Scratch::with_shapes();
+    scratch.ok(&format!("{} --out run", tiny(&scratch, "beta-vae", "shapes")));
+    let scores = || {
+        let printed = scratch.ok("evaluate run --metrics unsupervised --json").out;
+        serde_json::from_str::<serde_json::Value>(&printed).unwrap()["scores"].take()
+    };
+    let labelled = scores();
+    std::fs::remove_file(scratch.path("shapes/labels.csv")).unwrap();
+    assert!(labelled.as_object().unwrap().len() == 4 && scores() == labelled, "{labelled}");
+}
+
+#[test]
 fn three_methods_share_one_generator() {
     let scratch = Scratch::with_shapes();
     let stages = ["disco", "ganspace", "closed-form"].map(|method| {

@@ -19,8 +19,6 @@ use serde::{Deserialize, Serialize};
 
 use super::mixture::{self, COMPONENTS, Quadratic};
 
-/// The score of a place that no component has.
-const VACANT: f32 = -1e30;
 /// Each unit stores `32 width²` numbers.
 const MAX_WIDTH: usize = 128;
 
@@ -119,14 +117,15 @@ impl Anchors {
 
         let places = units * COMPONENTS;
         let [mut means, mut offsets, mut whitenings] = [1, 1, width].map(|rows| vec![0.0; places * rows * width]);
-        let mut levels = vec![VACANT; places];
+        let mut levels = vec![0.0; places];
         for (unit, components) in mixtures.collect::<Vec<_>>().into_iter().enumerate() {
-            for (k, Quadratic { mean, whitening, level }) in components.into_iter().enumerate() {
+            // Places that are left over repeat the components.
+            for (k, Quadratic { mean, whitening, level }) in (0..COMPONENTS).zip(components.iter().cycle()) {
                 let place = unit * COMPONENTS + k;
-                levels[place] = level as f32;
+                levels[place] = *level as f32;
                 mean.iter().enumerate().for_each(|(i, &value)| means[place * width + i] = value as f32);
                 for (j, row) in whitening.row_iter().enumerate() {
-                    offsets[place * width + j] = -row.tr_dot(&mean) as f32;
+                    offsets[place * width + j] = -row.tr_dot(mean) as f32;
                     let at = |i: usize| ((unit * width + i) * COMPONENTS + k) * width + j;
                     row.iter().enumerate().for_each(|(i, &value)| whitenings[at(i)] = value as f32);
                 }

@@ -42,9 +42,11 @@ impl Generator {
         let levels = widths.iter().enumerate().map(|(at, &to)| {
             let mut scope = scope.sub(format!("levels.{at}"));
             Level {
-                doubling: (at > 0).then(|| Styled::new(scope.sub("doubling"), width, 3, [widths[at - 1], to])),
-                conv: Styled::new(scope.sub("conv"), width, 3, [to; 2]),
-                colours: Styled::new(scope.sub("colours"), width, 1, [to, channels * patch * patch]),
+                doubling: (at > 0)
+                    .then(|| Styled::new(scope.sub("doubling"), width, 3, [widths[at - 1], to], spread(1.0))),
+                conv: Styled::new(scope.sub("conv"), width, 3, [to; 2], spread(1.0)),
+                // Random colours would start a grid of patches that training is slow to remove.
+                colours: Styled::new(scope.sub("colours"), width, 1, [to, channels * patch * patch], Init::ZERO),
             }
         });
         let (levels, first) = (levels.collect(), [height, across].map(|side| (side / patch) >> (widths.len() - 1)));

@@ -46,10 +46,14 @@ pub(super) struct Filter {
 
 impl Filter {
     /// It divides the map's sides by the `stride`.
-    pub(super) fn new(scope: &mut Scope, kernel: usize, [from, to]: [usize; 2], stride: usize) -> Self {
+    pub(super) fn new(scope: &mut Scope, kernel: usize, widths: [usize; 2], stride: usize) -> Self {
+        Self::starting(spread(1.0), scope, kernel, widths, stride)
+    }
+
+    fn starting(init: Init, scope: &mut Scope, kernel: usize, [from, to]: [usize; 2], stride: usize) -> Self {
         let padding = (kernel - stride) / 2;
         Self {
-            weight: scope.param("weight", [kernel, kernel, from, to], spread(1.0)),
+            weight: scope.param("weight", [kernel, kernel, from, to], init),
             bias: scope.param("bias", [to], Init::ZERO),
             window: Window { stride, before: padding, after: padding },
             scale: ((kernel * kernel * from) as f32).sqrt().recip(),
@@ -70,8 +74,8 @@ pub(super) struct Styled {
 }
 
 impl Styled {
-    pub(super) fn new(mut scope: Scope, latent: usize, kernel: usize, [from, to]: [usize; 2]) -> Self {
-        let filter = Filter::new(&mut scope, kernel, [from, to], 1);
+    pub(super) fn new(mut scope: Scope, latent: usize, kernel: usize, [from, to]: [usize; 2], init: Init) -> Self {
+        let filter = Filter::starting(init, &mut scope, kernel, [from, to], 1);
         Self { style: Dense::new(scope.sub("style"), [latent, from], 1.0, 1.0), filter }
     }
 
@@ -115,7 +119,7 @@ mod tests {
     #[test]
     fn scaling_the_maps_is_scaling_the_filters_to_unit_length() {
         let mut layout = Layout::default();
-        let layer = Styled::new(layout.scope("layer"), 1, 1, [2, 2]);
+        let layer = Styled::new(layout.scope("layer"), 1, 1, [2, 2], Init::ZERO);
         let mut w = layout.initialise(0, &Device::flex());
         w.set(layer.style.weight, tensor(&[1.0, 0.5], [1, 2]));
         w.set(layer.filter.weight, tensor(&[1.0, -4.0, 2.0, 2.5], [1, 1, 2, 2]));

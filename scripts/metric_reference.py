@@ -99,11 +99,23 @@ def robustness_and_dependence(codes: Array, factors: Array) -> Scores:
     yield "unsupervised.mutual_information", found["mutual_info_score"]
 
 
+class InOrder(Grid):
+    """Its training rows are the case's own, in their order, where the library would draw them with replacement."""
+
+    def __init__(self, codes: Array, factors: Array) -> None:
+        super().__init__(codes, factors)
+        self.unused = factors.T
+
+    def sample(self, count: int, random: np.random.RandomState) -> tuple[Array, Array]:
+        factors, self.unused = self.unused[:count], self.unused[count:]
+        return factors, self.sample_observations_from_factors(factors, random)
+
+
 def unfairness(codes: Array, factors: Array, rows: int) -> Scores:
     classifier = published("utils").gradient_boosting_classifier
     importlib.import_module("gin").bind_parameter("predictor.predictor_fn", classifier)
     np.random.seed(0)
-    arguments = Grid(codes, factors), np.asarray, np.random.RandomState(0)
+    arguments = InOrder(codes, factors), np.asarray, np.random.RandomState(0)
     found = published("fairness").compute_fairness(*arguments, num_train=rows, num_test_points_per_class=100)
     yield "unfairness", found["mean_fairness:mean_pred:mean_sens"]
     yield "unfairness.max", found["max_fairness:mean_pred:mean_sens"]

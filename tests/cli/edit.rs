@@ -27,7 +27,8 @@ fn decoding_edited_codes_is_a_swap() {
 #[test]
 fn an_inverted_swap_of_nothing_is_the_first_stages_reconstruction() {
     let scratch = Scratch::with_shapes();
-    let plain = "--set autoencoder.kind=plain --set train.ema=0 --set train.learning_rate=0.01";
+    let plain = "--set autoencoder.kind=plain --set autoencoder.steps=200 --set autoencoder.learning_rate=5e-3 \
+                 --set train.steps=100 --set train.ema=0 --set train.learning_rate=0.01";
     scratch.ok(&train("a", plain));
     scratch.ok(&train("b", &format!("{plain} --seed 1 --set guess.width=16 --set guess.temperature=0")));
     let [a, b] = [("a", "--solver-steps 2"), ("b", "--solver rk4 --seed 9")].map(|(run, solver)| {

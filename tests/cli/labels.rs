@@ -45,7 +45,7 @@ fn a_few_labels_put_a_factor_in_its_unit_for_rows_that_have_none() {
 
     let vae = "train beta-vae-rooms-small --set data.source=shapes --set data.size=16 --set train.steps=300";
     for (run, command) in [
-        ("flow", train("flow", "--set train.steps=300 --set train.ema=0 --set train.save_every=300")),
+        ("flow", train("flow", "--set train.steps=600 --set train.ema=0 --set train.save_every=600")),
         ("vae", format!("{vae} --out vae")),
     ] {
         scratch.ok(&format!(

@@ -17,7 +17,7 @@ train = { batch = 8, learning_rate = 2e-3 }
 ";
 const GAN: &str = "
 data.size = 16
-generator = { width = 8, widths = [8, 8], patch = 2, discriminator = [8, 8], train = { steps = 10, batch = 4 } }
+generator = { width = 8, widths = [8, 8, 8], patch = 2, discriminator = [8, 8], train = { steps = 10, batch = 4 } }
 model = { units = 4, inverse = [16], encoder = { widths = [8, 8], hidden = [16] } }
 train = { batch = 4, learning_rate = 2e-3 }
 ";

@@ -161,7 +161,10 @@ fn every_built_in_study_runs_for_a_few_steps() {
     let pixels: Vec<f32> = rooms.images(&rows).into_iter().map(f32::from).collect();
     scratch.write_npy("rooms.npy", &[rows.len(), 16, 16, 3], &pixels);
     let line = |&row: &usize| labels.row(row).iter().map(f64::to_string).collect::<Vec<_>>().join(",") + "\n";
-    scratch.write("labels.csv", "a,b,c,d,e,f\n".to_owned() + &rows.iter().map(line).collect::<String>());
+    scratch.write(
+        "labels.csv",
+        "elevation,azimuth,object,d,e,f\n".to_owned() + &rows.iter().map(line).collect::<String>(),
+    );
 
     let listed = scratch.ok("presets").out;
     let studies: Vec<_> = listed.lines().skip_while(|line| !line.starts_with("study")).skip(2).collect();
@@ -184,6 +187,24 @@ fn every_built_in_study_runs_for_a_few_steps() {
                      autoencoder.steps=2 autoencoder.batch=4 autoencoder.widths=8,8 autoencoder.groups=4 sample.solver=euler \
                      sample.steps=1 model.encoder.stem=0 model.unet.width=8 model.unet.groups=4 model.unet.heads=2 \
                      model.unet.multipliers=1 model.unet.attention=1 model.unet.blocks=1";
+        }
+        for (preset, more) in [
+            (
+                "disco",
+                "generator.train.steps=2 generator.train.batch=4 generator.width=64 generator.widths=8,8 \
+                       generator.discriminator=8,8 model.inverse=8",
+            ),
+            (
+                "disdiff",
+                "base.train.steps=2 base.train.batch=4 base.unet.width=8 base.unet.groups=4 base.unet.heads=2 \
+                         base.unet.multipliers=1 base.unet.attention=1 base.unet.blocks=1 model.decoded=2",
+            ),
+            ("fdae", "model.masks=8 model.encoder.blocks=1"),
+            ("dava", "model.decoder.widths=4,4"),
+        ] {
+            if text.contains(&format!("preset = \"{preset}")) {
+                sets += &format!(" {more}");
+            }
         }
         let sets: String = sets.split_whitespace().map(|set| format!(" --set {set}")).collect();
         let table = scratch.ok(&format!("study {study} --seeds 0 --devices cpu,cpu --format csv{sets}")).out;

@@ -29,11 +29,9 @@ fn the_manual_lists_every_key() {
     let manual = read("config") + &read("data");
     for key in registry().methods().flat_map(|method| from_text(&format!("method = '{method}'")).unwrap().keys()) {
         // These tables have the keys of others.
-        let key = key.replace("base.unet.", "model.unet.");
-        let is_like_another =
-            ["base.diffusion.", "base.train.", "generator.train."].iter().any(|table| key.starts_with(table));
-        let short =
-            key.split_once('.').filter(|(table, _)| *table == "data" || is_like_another).map_or(&*key, |parts| parts.1);
+        let key = key.replace("base.unet.", "model.unet.").replace("base.diffusion.", "diffusion.");
+        let short = ["data.", "base.train.", "generator.train."].iter().find_map(|table| key.strip_prefix(table));
+        let short = short.unwrap_or(&key);
         assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("`{short}`")), "{key}");
     }
 }

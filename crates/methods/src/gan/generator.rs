@@ -1,7 +1,7 @@
 //! StyleGAN2's generator (Karras et al., arXiv 1912.04958), without its noise.
 
 use burn::tensor::Tensor;
-use factorflow_kernels::{Activation, depth_to_space, upsample};
+use factorflow_kernels::{Activation, upsample};
 use factorflow_nn::{
     params::{Init, Param, Scope, Weights},
     tensors::Dims,
@@ -24,7 +24,6 @@ pub(crate) struct Generator {
     mapping: Vec<Dense>,
     constant: Param<4>,
     levels: Vec<Level>,
-    patch: usize,
     /// The values in a latent.
     pub(crate) width: usize,
     /// Of the latents, once the stage has ended.
@@ -34,7 +33,7 @@ pub(crate) struct Generator {
 
 impl Generator {
     pub(super) fn new(mut scope: Scope, config: &GeneratorConfig, [height, across, channels]: Dims) -> Self {
-        let GeneratorConfig { width, patch, ref widths, .. } = *config;
+        let GeneratorConfig { width, ref widths, .. } = *config;
         let rate = config.mapping_rate as f32;
         let mapping =
             (0..config.mapping).map(|at| Dense::new(scope.sub(format!("mapping.{at}")), [width; 2], 0.0, rate));
@@ -45,17 +44,15 @@ impl Generator {
                 doubling: (at > 0)
                     .then(|| Styled::new(scope.sub("doubling"), width, 3, [widths[at - 1], to], spread(1.0))),
                 conv: Styled::new(scope.sub("conv"), width, 3, [to; 2], spread(1.0)),
-                // Random colours would start a grid of patches that training is slow to remove.
-                colours: Styled::new(scope.sub("colours"), width, 1, [to, channels * patch * patch], Init::ZERO),
+                colours: Styled::new(scope.sub("colours"), width, 1, [to, channels], Init::ZERO),
             }
         });
-        let (levels, first) = (levels.collect(), [height, across].map(|side| (side / patch) >> (widths.len() - 1)));
+        let (levels, first) = (levels.collect(), [height, across].map(|side| side >> (widths.len() - 1)));
         let mut scope = scope.embedding();
         Self {
             mapping,
             constant: scope.param("constant", [1, first[0], first[1], widths[0]], spread(1.0)),
             levels,
-            patch,
             width,
             mean: scope.statistic("mean", [1, width], Init::ZERO),
             covariance: scope.statistic("covariance", [width; 2], Init::ONE),
@@ -86,7 +83,7 @@ impl Generator {
         for (at, Level { doubling, conv, colours }) in self.levels.iter().enumerate() {
             x = doubling.iter().fold(x, |x, layer| layer.forward(w, x, latents(2 * at - 1), upsample));
             x = conv.forward(w, x, latents(2 * at), |x| x);
-            let own = depth_to_space(colours.plain(w, x.clone(), latents(2 * at + 1)), self.patch);
+            let own = colours.plain(w, x.clone(), latents(2 * at + 1));
             image = Some(image.into_iter().fold(own, |own, coarser| own + upsample(coarser)));
         }
         w.output(image.expect("there is a level"))

@@ -50,7 +50,7 @@ pub(crate) struct GeneratorConfig {
     mapping_rate: f64,
     /// One for each size of map, from the smallest.
     widths: Vec<usize>,
-    /// The side of the square of pixels that is one position of both networks' largest map.
+    /// The side of the square of pixels that is one position of the discriminator's largest map.
     patch: usize,
     /// Its widths, from the largest map.
     discriminator: Vec<usize>,
@@ -94,9 +94,11 @@ impl GeneratorConfig {
         rules::within("generator.mapping", self.mapping, 1..=16)?;
         rules::within("generator.mapping_rate", self.mapping_rate, 1e-4..=1.0)?;
         rules::divides("generator.patch", self.patch, "data.size", image_size)?;
-        for (key, widths) in [("generator.widths", &self.widths), ("generator.discriminator", &self.discriminator)] {
+        for (key, widths, patch) in
+            [("generator.widths", &self.widths, 1), ("generator.discriminator", &self.discriminator, self.patch)]
+        {
             rules::widths(key, widths, 1)?;
-            rules::halves(key, image_size / self.patch, widths.len() - 1)?;
+            rules::halves(key, image_size / patch, widths.len() - 1)?;
         }
         rules::within("generator.mixing", self.mixing, 0.0..=1.0)?;
         rules::weight("generator.r1", self.r1)?;
@@ -120,11 +122,11 @@ pub(crate) struct Gan {
 
 impl Gan {
     pub(crate) fn new(config: &GeneratorConfig, image: Dims) -> Arc<Self> {
-        let (mut layout, area) = (Layout::default(), (image[0] * image[1] / config.patch.pow(2)) as f64);
+        let (mut layout, area) = (Layout::default(), (image[0] * image[1]) as f64);
         let generator = Generator::new(layout.scope(GENERATOR), config, image);
         let discriminator = Discriminator::new(layout.scope(DISCRIMINATOR), &config.discriminator, config.patch, image);
         let up = pyramid(area, config.widths.iter().rev().copied());
-        let kept = [10.0 * up, 6.0 * pyramid(area, config.discriminator.clone())];
+        let kept = [10.0 * up, 6.0 * pyramid(area / config.patch.pow(2) as f64, config.discriminator.clone())];
         Arc::new(Self { config: config.clone(), layout, generator, discriminator, kept })
     }
 

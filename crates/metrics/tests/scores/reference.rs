@@ -29,6 +29,7 @@ fn tolerance(case: &str, key: &str) -> f64 {
         "mig" | "mig_pca" | "modularity" | "sap.continuous" | "tad.captured" => 1e-6,
         "irs" => 1e-6,
         _ if key.starts_with("unsupervised") => 1e-5,
+        "unfairness" | "unfairness.max" => 0.005,
         "explicitness" => 0.001,
         "infomec.modularity" | "infomec.compactness" => 0.002,
         "dci.disentanglement" | "dci.completeness" | "sap" | "infomec.explicitness" | "tad" => 0.005,

@@ -136,7 +136,7 @@ impl Objective for Disco {
             let [latents, shifts] = [&latents, &shifts].map(|all| all.clone().narrow(0, start, 2 * count));
             let moves = linear(shifts, losses::unit(w.get(self.directions)), None, None);
             let [before, after] =
-                [latents.clone(), moves + latents].map(|at| reader.encode(w, reader.images(w, &batch.frozen, at)));
+                [(latents.clone(), 0), (moves + latents, 1)].map(|(at, call)| reader.read(w, batch, at, start + call));
             (before.clone(), losses::unit((after - before).abs()))
         };
         let ((codes, alike), (others, negatives)) = (moved(&pass.weights, 0), moved(&pass.weights.frozen(), 2 * count));

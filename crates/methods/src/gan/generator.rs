@@ -9,7 +9,7 @@ use factorflow_nn::{
 
 use super::{
     GeneratorConfig,
-    layers::{Dense, Styled, spread},
+    layers::{Dense, Styled, doubled, spread},
 };
 
 struct Level {
@@ -84,7 +84,7 @@ impl Generator {
             x = doubling.iter().fold(x, |x, layer| layer.forward(w, x, latents(2 * at - 1), upsample));
             x = conv.forward(w, x, latents(2 * at), |x| x);
             let own = colours.plain(w, x.clone(), latents(2 * at + 1));
-            image = Some(image.into_iter().fold(own, |own, coarser| own + upsample(coarser)));
+            image = Some(image.into_iter().fold(own, |own, coarser| own + doubled(coarser)));
         }
         w.output(image.expect("there is a level"))
     }

@@ -16,6 +16,17 @@ fn gain(activation: Activation) -> f32 {
     if activation == Activation::Identity { 1.0 } else { SQRT_2 }
 }
 
+/// Images at twice their size, by linear interpolation. Repeated pixels would leave blocks for finer levels to cancel.
+pub(super) fn doubled(images: Tensor<4>) -> Tensor<4> {
+    [1, 2].into_iter().fold(kernels::upsample(images), |x, axis| {
+        let side = x.dims()[axis];
+        let part = |start, count| x.clone().narrow(axis, start, count);
+        let before = Tensor::cat(vec![part(0, 1), part(0, side - 1)], axis);
+        let after = Tensor::cat(vec![part(1, side - 1), part(side - 1, 1)], axis);
+        x * 0.5 + (before + after) * 0.25
+    })
+}
+
 pub(super) struct Dense {
     pub(super) weight: Param<2>,
     bias: Param<1>,
@@ -115,6 +126,12 @@ mod tests {
 
     use super::*;
     use crate::testing::{assert_close, tensor};
+
+    #[test]
+    fn a_doubled_slope_is_a_slope_but_for_its_edges() {
+        let expected: Vec<_> = [0., 4., 12., 16.].iter().flat_map(|row| [0., 1., 3., 4.].map(|x| x + row)).collect();
+        assert_close(doubled(tensor(&[0., 4., 16., 20.], [1, 2, 2, 1])), &expected);
+    }
 
     #[test]
     fn scaling_the_maps_is_scaling_the_filters_to_unit_length() {

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use burn::tensor::Tensor;
-use factorflow_base::rules::{self, Checked};
+use factorflow_base::{
+    random::{keyed, normals},
+    rules::{self, Checked},
+};
 use factorflow_kernels::{Activation, activate};
 use factorflow_nn::{
     convnet::{ConvEncoder, ConvEncoderConfig},
@@ -27,6 +30,8 @@ pub(crate) struct ReaderConfig {
     pub(crate) units: usize,
     /// Widths of the hidden layers from codes to a latent.
     pub(crate) inverse: Vec<usize>,
+    /// The deviation of the noise on the generated images that the encoder learns from.
+    noise: f64,
     pub(crate) encoder: ConvEncoderConfig,
 }
 
@@ -34,13 +39,14 @@ impl ReaderConfig {
     /// With an encoder of these widths.
     pub(crate) fn new(units: usize, widths: [usize; 4], hidden: &[usize]) -> Self {
         let encoder = ConvEncoderConfig { widths: widths.into(), kernels: vec![4], hidden: hidden.into() };
-        Self { units, inverse: vec![512; 2], encoder }
+        Self { units, inverse: vec![512; 2], noise: 0.0, encoder }
     }
 
     pub(crate) fn check(&self, image_size: usize, latent_width: usize) -> Checked {
         rules::within("model.units", self.units, 1..=256)?;
         rules::require(self.units <= latent_width, "model.units", "must not be above `generator.width`")?;
         rules::widths("model.inverse", &self.inverse, 0)?;
+        rules::within("model.noise", self.noise, 0.0..=10.0)?;
         self.encoder.check(image_size)
     }
 }
@@ -50,6 +56,7 @@ pub(crate) struct Reader {
     pub(crate) units: usize,
     encoder: ConvEncoder,
     inverse: Mlp,
+    noise: f32,
     /// Of the codes, which the inverse standardises.
     mean: Param<1>,
     variance: Param<1>,
@@ -66,6 +73,7 @@ impl Reader {
             mean: layout.scope("inverse").statistic("mean", [units], Init::ZERO),
             variance: layout.scope("inverse").statistic("variance", [units], Init::ONE),
             kept: config.encoder.kept((image[0] * image[1]) as f64),
+            noise: config.noise as f32,
             gan,
             units,
         }
@@ -76,13 +84,27 @@ impl Reader {
         w.output(self.encoder.forward(w, w.input(images)))
     }
 
+    /// The codes of the latents' images. Noise hides a weak generator's flaws, which no real image has. Each `call` of a
+    /// step has noise of its own.
+    pub(crate) fn read(&self, w: &Weights, batch: &Batch, latents: Tensor<2>, call: usize) -> Tensor<2> {
+        let images = self.images(w, &batch.frozen, latents);
+        if self.noise == 0.0 {
+            return self.encode(w, images);
+        }
+        let dims = images.dims();
+        let noise = batch.values(move |chance| {
+            normals(&mut keyed(chance.keys[0].into(), "flaws", call as u64), dims.iter().product())
+        });
+        self.encode(w, images + noise.reshape(dims) * self.noise)
+    }
+
     /// Latents from standard normal values.
     pub(crate) fn latents(&self, frozen: &Frozen, z: Tensor<2>) -> Tensor<2> {
         self.gan.generator.latents(frozen.of(GENERATOR), z)
     }
 
     /// The frozen generator's images, in [-1, 1]. It computes in the type of `w`.
-    pub(crate) fn images(&self, w: &Weights, frozen: &Frozen, latents: Tensor<2>) -> Tensor<4> {
+    fn images(&self, w: &Weights, frozen: &Frozen, latents: Tensor<2>) -> Tensor<4> {
         let generator = Weights { compute: w.compute, ..frozen.of(GENERATOR).clone() };
         self.gan.generator.images(&generator, latents).clamp(-1.0, 1.0)
     }

@@ -141,7 +141,7 @@ impl Objective for Regression {
         let latents = reader.latents(frozen, batch.noise());
         let centred = latents.clone() - frozen.of(GENERATOR).get(reader.gan.generator.mean);
         let places = linear(centred, frozen.of(DIRECTIONS).get(self.axes), None, None);
-        let codes = reader.encode(&pass.weights, reader.images(&pass.weights, frozen, latents.clone()));
+        let codes = reader.read(&pass.weights, batch, latents.clone(), 0);
         pass.whole(vec![self.loss.term("regression", (codes.clone() - places).square().mean())]);
         reader.learn_inverse(pass, batch, &self.loss, [codes, latents]);
     }

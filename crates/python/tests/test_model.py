@@ -71,6 +71,7 @@ def test_errors_are_exceptions_with_the_commands_messages(model, rows):
         (lambda: factorflow.train("smoke", out="python"), "different experiment"),
         (lambda: factorflow.train("smoke", device="abacus"), "abacus"),
         (lambda: factorflow.load("nowhere"), "is not a run"),
+        (lambda: model.evaluate(set={"data.labels": "absent.csv"}), r"absent\.csv"),
         (lambda: model.swap(images, images, [9]), "unit 9"),
         (lambda: model.swap(images, images, [-1]), "0 or more"),
         (lambda: model.swap(images, images[:3], 0), "4 sources and 3 targets"),
@@ -84,8 +85,8 @@ def test_errors_are_exceptions_with_the_commands_messages(model, rows):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
-    with pytest.raises(FileNotFoundError, match=r"absent\.csv"):
-        model.evaluate(set={"data.labels": "absent.csv"})
+    with pytest.raises(OSError, match=r"config\.toml"):
+        factorflow.train("smoke", out="python/config.toml/run")
 
 
 def test_the_command_starts_itself_for_a_study(shell):

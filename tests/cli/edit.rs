@@ -26,7 +26,7 @@ fn decoding_edited_codes_is_a_swap() {
 /// Runs that share a first stage and nothing else can agree only on its reconstruction.
 #[test]
 fn an_inverted_swap_of_nothing_is_the_first_stages_reconstruction() {
-    let scratch = Scratch::with_shapes();
+    let scratch = Scratch::with_tints();
     let plain = "--set autoencoder.kind=plain --set autoencoder.steps=200 --set autoencoder.learning_rate=5e-3 \
                  --set train.steps=100 --set train.ema=0 --set train.learning_rate=0.01";
     scratch.ok(&train("a", plain));

@@ -38,7 +38,7 @@ fn a_key_picks_the_columns_that_are_factors() {
 
 #[test]
 fn a_few_labels_put_a_factor_in_its_unit_for_rows_that_have_none() {
-    let scratch = Scratch::with_shapes();
+    let scratch = Scratch::with_tints();
     fs::rename(scratch.path("shapes/labels.csv"), scratch.path("all.csv")).unwrap();
     let some = scratch.lines("all.csv").into_iter().enumerate().filter(|(line, _)| line % 3 != 2).map(|(_, line)| line);
     scratch.write("some.csv", some.collect::<Vec<_>>().join("\n").replace("00.png,red,0", "00.png,,NA"));
@@ -48,14 +48,12 @@ fn a_few_labels_put_a_factor_in_its_unit_for_rows_that_have_none() {
         ("flow", train("flow", "--set train.steps=600 --set train.ema=0 --set train.save_every=600")),
         ("vae", format!("{vae} --out vae")),
     ] {
-        scratch.ok(&format!(
-            "{command} --set data.labels=some.csv --set supervise.units.colour=2 --set evaluate.metrics="
-        ));
+        scratch.ok(&format!("{command} --set data.labels=some.csv --set supervise.units.y=2 --set evaluate.metrics="));
         scratch.ok(&format!("encode {run} --representation scalars --out codes.npy"));
         let codes = factorflow_data::read_features(scratch.path("codes.npy")).unwrap();
-        let unit = codes.column(2).to_owned().into_shape_with_order([3, 16]).unwrap();
-        let within = unit.var_axis(ndarray::Axis(1), 0.0).mean().unwrap() / unit.var(0.0);
-        assert!(within < 0.1, "{run}: {within} of the variance is within the colours");
+        let unit = codes.column(2).to_owned().into_shape_with_order([12, 4]).unwrap();
+        let within = unit.var_axis(ndarray::Axis(0), 0.0).mean().unwrap() / unit.var(0.0);
+        assert!(within < 0.1, "{run}: {within} of the variance is within the values of y");
     }
     let report = scratch.printed("evaluate vae --metrics mig");
     assert!(report["protocol"]["rows"] == 31 && report["protocol"]["model"]["uses_labels"] == true);

@@ -25,17 +25,25 @@ impl Scratch {
 
     /// With `shapes`, a folder of 48 labelled images: a square of 3 colours, at 4 x 4 places.
     pub(crate) fn with_shapes() -> Self {
+        Self::with_pictures(
+            |is_lit, [x, y], [column, line]| if is_lit && column / 4 == x && line / 4 == y { 255 } else { 40 },
+        )
+    }
+
+    /// The same files and factors, but each picture is one plain colour. A tiny model learns these, and generalises.
+    pub(crate) fn with_tints() -> Self {
+        Self::with_pictures(|is_lit, [x, y], _| if is_lit { 120 + 40 * x } else { 20 * y } as u8)
+    }
+
+    /// A value follows from whether its channel is the picture's colour, from the factors `x` and `y`, and from its place.
+    fn with_pictures(value: fn(bool, [u32; 2], [u32; 2]) -> u8) -> Self {
         let scratch = Self::new();
         let mut labels = "file,colour,x,y\n".to_owned();
         fs::create_dir(scratch.path("shapes")).unwrap();
         for row in 0..48 {
             let (colour, x, y) = (row / 16, row / 4 % 4, row % 4);
-            let pixel = |column: u32, line: u32| {
-                image::Rgb(
-                    [0, 1, 2]
-                        .map(|channel| if channel == colour && column / 4 == x && line / 4 == y { 255 } else { 40 }),
-                )
-            };
+            let pixel =
+                |column, line| image::Rgb([0, 1, 2].map(|channel| value(channel == colour, [x, y], [column, line])));
             image::RgbImage::from_fn(16, 16, pixel).save(scratch.path(&format!("shapes/{row:02}.png"))).unwrap();
             labels += &format!("{row:02}.png,{},{x},{y}\n", ["red", "green", "blue"][colour as usize]);
         }

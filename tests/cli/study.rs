@@ -188,9 +188,9 @@ fn every_built_in_study_runs_for_a_few_steps() {
                      sample.steps=1 model.encoder.stem=0 model.unet.width=8 model.unet.groups=4 model.unet.heads=2 \
                      model.unet.multipliers=1 model.unet.attention=1 model.unet.blocks=1";
         }
-        let generator = "generator.train.steps=2 generator.train.decay_start=0 generator.train.batch=4 \
+        let generator = "generator.train.steps=2 generator.train.batch=4 \
                          generator.width=64 generator.widths=8,8 generator.discriminator=8,8 model.inverse=8";
-        let base = "base.train.steps=2 base.train.decay_start=0 base.train.batch=4 base.unet.width=8 base.unet.groups=4 \
+        let base = "base.train.steps=2 base.train.batch=4 base.unet.width=8 base.unet.groups=4 \
                     base.unet.heads=2 base.unet.multipliers=1 base.unet.attention=1 base.unet.blocks=1 model.decoded=2";
         for (preset, more) in [
             ("disco", generator),

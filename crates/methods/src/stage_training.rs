@@ -26,14 +26,13 @@ impl StageTraining {
         rules::within(&key("steps"), self.steps, 1..=rules::MAX_STEPS)?;
         rules::within(&key("batch"), self.batch, 2..=rules::MAX_BATCH)?;
         rules::positive(&key("learning_rate"), self.learning_rate)?;
-        rules::within(&key("decay_start"), self.decay_start, 0..=self.steps)?;
         rules::within(&key("ema"), self.ema, 0.0..=0.999_999)
     }
 
     /// Only what cannot change the weights is taken from the run's `[train]`.
     pub(crate) fn settings(&self, train: &TrainConfig) -> TrainConfig {
         let Self { steps, batch, optimizer, learning_rate, warmup, decay_start, ema, .. } = *self;
-        let decay_end = if decay_start > 0 { steps } else { 0 };
+        let (decay_start, decay_end) = if (1..steps).contains(&decay_start) { (decay_start, steps) } else { (0, 0) };
         TrainConfig {
             steps,
             batch,

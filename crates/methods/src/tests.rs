@@ -83,3 +83,14 @@ fn bf16_losses_are_near_float32s_and_not_the_same() {
     }
     assert!(half.iter().flat_map(|(_, values)| values).all(|value| value.is_finite()));
 }
+
+#[test]
+fn the_presets_that_seek_directions_share_a_generator_on_each_dataset() {
+    for data in ["rooms-small", "cars3d-small", "cars3d", "shapes3d", "mpi3d-toy"] {
+        let [first, others @ ..] = ["ganspace", "closed-form", "disco"].map(|method| {
+            let keys = config(&format!("{method}-{data}"), &[]).keys().into_iter();
+            keys.filter(|(key, _)| key.starts_with("generator.") || key.starts_with("data.")).collect::<Vec<_>>()
+        });
+        assert!(!first.is_empty() && others.iter().all(|other| *other == first), "{data}");
+    }
+}

@@ -84,8 +84,9 @@ impl Recipe for DiscoConfig {
             (Gan::new(&self.generator, dims(shape)), Layout::default(), self.generator.width);
         let stage = gan.stage(common);
         let reader = Reader::new(&mut layout, &self.model, gan, dims(shape));
+        // They start short, so that those of a narrow latent turn as fast as those of a wide one.
         let directions =
-            layout.scope("directions").embedding().param("weight", [reader.units, width], Init::fan_in(width));
+            layout.scope("directions").embedding().param("weight", [reader.units, width], Init::Uniform(0.05));
         let method = Disco { layout, reader, directions, contrast: self.contrast, loss: self.loss.clone() };
         Experiment::descending(common, method).after([stage])
     }

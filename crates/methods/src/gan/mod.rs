@@ -26,7 +26,7 @@ use factorflow_train::method::{
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use self::discriminator::{Discriminator, error, penalty};
+use self::discriminator::{Discriminator, error};
 pub(crate) use self::{
     generator::Generator,
     regression::{Directions, RegressionConfig},
@@ -48,11 +48,13 @@ pub(crate) struct GeneratorConfig {
     /// The mapping's layers, and their share of the learning rate.
     mapping: usize,
     mapping_rate: f64,
+    /// The mapping's matrices start as the identity, and the styles' at half their size.
+    calm_start: bool,
     /// One for each size of map, from the smallest.
     widths: Vec<usize>,
-    /// The side of the square of pixels that is one position of the discriminator's largest map.
-    patch: usize,
-    /// Its widths, from the largest map.
+    /// At each size, in both networks: 2, or 1, with which the discriminator has no stem and no shortcuts.
+    convolutions: usize,
+    /// Its widths, each of which halves the map.
     discriminator: Vec<usize>,
     /// The share of images whose fine layers get a second latent.
     mixing: f64,
@@ -73,13 +75,14 @@ impl Default for GeneratorConfig {
             ema: 0.9978,
             seed: 0,
         };
-        let (widths, discriminator) = (vec![256; 5], vec![64; 5]);
+        let (widths, discriminator) = (vec![256; 5], vec![64; 4]);
         Self {
             width: 512,
             mapping: 3,
             mapping_rate: 0.01,
+            calm_start: false,
             widths,
-            patch: 1,
+            convolutions: 2,
             discriminator,
             mixing: 0.9,
             r1: 10.0,
@@ -93,12 +96,12 @@ impl GeneratorConfig {
         rules::within("generator.width", self.width, 1..=2048)?;
         rules::within("generator.mapping", self.mapping, 1..=16)?;
         rules::within("generator.mapping_rate", self.mapping_rate, 1e-4..=1.0)?;
-        rules::divides("generator.patch", self.patch, "data.size", image_size)?;
-        for (key, widths, patch) in
-            [("generator.widths", &self.widths, 1), ("generator.discriminator", &self.discriminator, self.patch)]
+        rules::within("generator.convolutions", self.convolutions, 1..=2)?;
+        for (key, widths, unhalved) in
+            [("generator.widths", &self.widths, 1), ("generator.discriminator", &self.discriminator, 0)]
         {
             rules::widths(key, widths, 1)?;
-            rules::halves(key, image_size / patch, widths.len() - 1)?;
+            rules::halves(key, image_size, widths.len() - unhalved)?;
         }
         rules::within("generator.mixing", self.mixing, 0.0..=1.0)?;
         rules::weight("generator.r1", self.r1)?;
@@ -124,9 +127,10 @@ impl Gan {
     pub(crate) fn new(config: &GeneratorConfig, image: Dims) -> Arc<Self> {
         let (mut layout, area) = (Layout::default(), (image[0] * image[1]) as f64);
         let generator = Generator::new(layout.scope(GENERATOR), config, image);
-        let discriminator = Discriminator::new(layout.scope(DISCRIMINATOR), &config.discriminator, config.patch, image);
+        let discriminator = Discriminator::new(layout.scope(DISCRIMINATOR), config, image);
         let up = pyramid(area, config.widths.iter().rev().copied());
-        let kept = [10.0 * up, 6.0 * pyramid(area / config.patch.pow(2) as f64, config.discriminator.clone())];
+        let down = pyramid(area / 4.0, config.discriminator.clone());
+        let kept = if config.convolutions == 2 { [10.0 * up, 24.0 * down] } else { [5.0 * up, 2.0 * down] };
         Arc::new(Self { config: config.clone(), layout, generator, discriminator, kept })
     }
 
@@ -175,7 +179,7 @@ impl Objective for Gan {
         let terms = vec![
             Term::new("generator", 1.0, error(d(fixed, fake.clone()), true)),
             Term::new("discriminator", 1.0, error(d(w, real), true) + error(d(w, fake.without_autodiff()), false)),
-            Term::new("r1", self.config.r1, penalty(some, |x| d(fixed, x), |x| d(w, x))),
+            Term::new("r1", self.config.r1, self.discriminator.penalty(w, some)),
         ];
         pass.whole(terms);
     }

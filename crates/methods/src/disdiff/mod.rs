@@ -116,10 +116,17 @@ struct DisDiff {
 
 impl DisDiff {
     /// The frozen model's prediction `e` of the noise, and its maps. It computes in the type of `w`.
-    fn unguided(&self, w: &Weights, frozen: &Frozen, z_n: Tensor<4>, n: Tensor<2>) -> (Tensor<4>, unet::Maps) {
+    fn unguided(
+        &self,
+        w: &Weights,
+        frozen: &Frozen,
+        z_n: Tensor<4>,
+        n: Tensor<2>,
+        a_n: &Tensor<4>,
+    ) -> (Tensor<4>, unet::Maps) {
         let base = Weights { compute: w.compute, ..frozen.of(BASE).clone() };
-        let (prediction, maps) = self.base.unet.forward_with_maps(&base, z_n, n, &Condition::default(), None);
-        (prediction.output, maps)
+        let (prediction, maps) = self.base.unet.forward_with_maps(&base, z_n.clone(), n, &Condition::default(), None);
+        (self.base.output.noise(prediction.output, z_n, a_n), maps)
     }
 
     /// `Σ_c g_c`. The units' fields are one batch, in which each unit has all the samples in turn.
@@ -142,16 +149,17 @@ impl DisDiff {
     }
 
     fn denoising(&self, w: &Weights, batch: &Batch, z: Tensor<3>) -> Term {
-        let Base { diffusion, unet, .. } = &*self.base;
-        let Noised { n, z_n, noise, .. } = diffusion.noised(batch, unet);
-        let (e, maps) = self.unguided(w, &batch.frozen, z_n, n.clone());
+        let Base { diffusion, unet, output, .. } = &*self.base;
+        let Noised { n, a_n, z_n, noise } = diffusion.noised(batch, unet);
+        let (e, maps) = self.unguided(w, &batch.frozen, z_n, n.clone(), &a_n);
         let g = self.summed_fields(w, maps, n, z, Some(batch.keys()));
-        self.loss.term("denoising", (g * diffusion.of_steps(batch, losses::coefficient) + (noise - e)).abs().mean())
+        let error = g * diffusion.of_steps(batch, losses::coefficient) + (noise - e) / output.gain(&a_n);
+        self.loss.term("denoising", error.abs().mean())
     }
 
     /// Each image is estimated without guidance, and with that of one unit. Both estimates are decoded and encoded.
     fn disentangling(&self, w: &Weights, batch: &Batch, z: Tensor<3>) -> Term {
-        let (Base { diffusion, unet, autoencoder, .. }, units) = (&*self.base, self.units);
+        let (Base { diffusion, unet, output, autoencoder, .. }, units) = (&*self.base, self.units);
         let marks = move |key: &u32| [*key as usize % units].into_iter().cycle().zip(0..units);
         let chosen =
             batch.values(move |chance| chance.keys.iter().flat_map(marks).map(|(c, k)| f32::from(c == k)).collect());
@@ -159,8 +167,8 @@ impl DisDiff {
         let z_c = (z.clone() * chosen.clone().unsqueeze_dim(2)).sum_dim(1).flatten(1, 2);
 
         let Noised { n, a_n, z_n, .. } = diffusion.noised(batch, unet);
-        let (e, maps) = self.unguided(w, &batch.frozen, z_n.clone(), n.clone());
-        let g_c = self.guide.forward(w, maps, [n, z_c, chosen.clone()], Some(batch.keys()));
+        let (e, maps) = self.unguided(w, &batch.frozen, z_n.clone(), n.clone(), &a_n);
+        let g_c = self.guide.forward(w, maps, [n, z_c, chosen.clone()], Some(batch.keys())) * output.gain(&a_n);
         let (sin, cos) = (a_n.clone().sin(), a_n.cos());
         let (u, change) = ((z_n - e * sin.clone()) / cos.clone(), g_c * (sin.square() / cos));
 
@@ -221,11 +229,12 @@ impl Codec for DisDiff {
         noise: Noise,
         sampler: &Sampler,
     ) -> Result<Tensor<4>, Error> {
-        let (Base { diffusion, unet, autoencoder, .. }, count) = (&*self.base, z.dims()[0]);
+        let (Base { diffusion, unet, output, autoencoder, .. }, count) = (&*self.base, z.dims()[0]);
         let mut predict = |step: f64, z_n| {
             let n = unet.at(w, step as f32, count);
-            let (e, maps) = self.unguided(w, frozen, z_n, n.clone());
-            e - self.summed_fields(w, maps, n, z.clone(), None) * diffusion.angle_at(step).sin()
+            let a_n = Tensor::full([1; 4], diffusion.angle_at(step), &w.device());
+            let (e, maps) = self.unguided(w, frozen, z_n, n.clone(), &a_n);
+            e - self.summed_fields(w, maps, n, z.clone(), None) * (output.gain(&a_n) * a_n.sin())
         };
         let [height, width, channels] = autoencoder.latent;
         let start = noise(self.noise_len()).reshape([count, height, width, channels]);

@@ -23,10 +23,16 @@ fn losses(scratch: &Scratch, run: &str) -> Vec<f64> {
 #[test]
 fn every_method_passes_the_check_and_is_recorded() {
     let scratch = Scratch::new();
-    for method in METHODS.concat() {
+    for method in METHODS {
         tiny(&scratch, method, "rooms");
         let printed = scratch.ok(&format!("check tiny.toml --all --set train.steps=60 {}", device()));
         assert!(printed.out.contains("replay.main.weights"), "{method}: {}", printed.log);
+    }
+    for (method, sets) in
+        [("disdiff", "base.output=velocity"), ("ganspace", "generator.convolutions=1 --set generator.calm_start=true")]
+    {
+        tiny(&scratch, method, "rooms");
+        scratch.ok(&format!("check tiny.toml --set {sets} {}", device()));
     }
     let others = "--set autoencoder.kind=plain --set model.unet.positions=true --set model.unet.multipliers=1,2,2";
     scratch.ok(&format!("check smoke {others} --set train.optimizer=muon --set train.micro_batch=3 {}", device()));

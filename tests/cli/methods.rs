@@ -4,10 +4,22 @@ use factorflow_data::read_codes;
 
 use crate::scratch::{Scratch, wait_until};
 
-/// Those of which a run in the first format is kept, and the rest.
-pub(crate) const METHODS: [&[&str]; 2] = [
-    &["flow", "flow-pmp", "encdiff", "pmp", "beta-vae", "beta-tcvae", "factor-vae", "ada-gvae"],
-    &["dava", "dyga", "disdiff", "fdae", "closed-form", "ganspace", "disco"],
+pub(crate) const METHODS: [&str; 15] = [
+    "flow",
+    "flow-pmp",
+    "encdiff",
+    "pmp",
+    "beta-vae",
+    "beta-tcvae",
+    "factor-vae",
+    "ada-gvae",
+    "dava",
+    "dyga",
+    "disdiff",
+    "fdae",
+    "closed-form",
+    "ganspace",
+    "disco",
 ];
 
 const BACKBONE: &str = "
@@ -17,7 +29,7 @@ train = { batch = 8, learning_rate = 2e-3 }
 ";
 const GAN: &str = "
 data.size = 16
-generator = { width = 8, widths = [8, 8, 8], patch = 2, discriminator = [8, 8], train = { steps = 10, batch = 4 } }
+generator = { width = 8, widths = [8, 8, 8], discriminator = [8, 8], train = { steps = 10, batch = 4 } }
 model = { units = 4, inverse = [16], encoder = { widths = [8, 8], hidden = [16] } }
 train = { batch = 4, learning_rate = 2e-3 }
 ";

@@ -47,7 +47,7 @@ fn a_study_of_format_1_is_still_done_and_its_mesh_run_generates_what_it_did() {
 fn a_run_of_each_method_in_format_1_encodes_generates_and_trains_as_it_did() {
     let scratch = with_format_1();
     let near = |now: f64, then: f64| (now - then).abs() <= 1e-3 * (then.abs() + 0.01);
-    for method in METHODS[0] {
+    for method in METHODS {
         let folder = format!("methods/{method}");
         scratch.ok(&format!("encode {folder}/run --data methods/pictures --device cpu --out {folder}/now.npy"));
         let [now, then] =

@@ -43,7 +43,7 @@ struct Cli {
 #[error("{0}")]
 struct Usage(String);
 
-/// As [`main`], with other methods and presets than the [built-in](method::built_in) ones. Unstable.
+/// As [`main`], with other methods and presets than the [built-in](method::built_in) ones.
 ///
 /// # Panics
 /// If this process has read a config already.

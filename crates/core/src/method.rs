@@ -1,6 +1,8 @@
 //! Adding a method from outside: all that one is written with, and the registry that this process uses.
 //!
-//! **Unstable:** these items may change between releases, until more methods have been written with them.
+//! A method that is written with these items keeps working in later releases. Traits gain only methods that have a
+//! default. Structs may gain fields, so make a [`Common`], a [`TrainConfig`] or a [`Group`] from another, with `..`.
+//! [`nn`] says which of its modules are stable.
 
 use std::sync::OnceLock;
 

@@ -1,6 +1,4 @@
 //! The methods that are built in. Each paper has a folder, with its config, losses, tests and presets.
-//!
-//! **Unstable:** these items may change between releases.
 
 pub mod autoencoder;
 mod closed_form;

@@ -2,7 +2,8 @@
 //!
 //! Feature maps are channels-last: `[batch, height, width, channels]`.
 //!
-//! **Unstable:** what `factorflow-core` does not re-export at its root may change between releases.
+//! [`params`], [`layers`], [`tensors`] and the items at the root are stable. The other modules hold the built-in methods'
+//! networks, and may change between releases, but for what `factorflow-core` re-exports at its root.
 
 pub mod backbone;
 pub mod conditioned;

@@ -32,6 +32,7 @@ impl Init {
 
 /// How the layers of a network start.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Start {
     /// As in PyTorch.
     FanIn,
@@ -40,6 +41,7 @@ pub enum Start {
 }
 
 /// One named tensor of a model.
+#[doc(hidden)]
 pub struct Entry {
     /// Dotted, and its name in a checkpoint.
     pub name: String,
@@ -53,6 +55,7 @@ pub struct Entry {
 
 /// What an optimiser needs to know of a tensor.
 #[derive(Clone, Copy, Eq, PartialEq)]
+#[doc(hidden)]
 pub enum Role {
     /// Not learned.
     Statistic,
@@ -88,6 +91,7 @@ impl Entry {
 #[derive(Default)]
 pub struct Layout {
     /// In the order in which they were added.
+    #[doc(hidden)]
     pub entries: Vec<Entry>,
 }
 

@@ -64,22 +64,26 @@ pub fn space_to_depth(x: Tensor<4>, f: usize) -> Tensor<4> {
 }
 
 /// Bytes as values in [-1, 1].
+#[doc(hidden)]
 pub fn from_pixels(pixels: &[u8]) -> Vec<f32> {
     pixels.iter().map(|&pixel| f32::from(pixel) / 127.5 - 1.0).collect()
 }
 
 /// The inverse of [`from_pixels`]; values out of range saturate.
+#[doc(hidden)]
 pub fn to_pixels(values: &[f32]) -> Vec<u8> {
     values.iter().map(|value| ((value + 1.0) * 127.5 + 0.5) as u8).collect()
 }
 
 /// `[n, height, width, channels]` from the values of `n` items.
+#[doc(hidden)]
 pub fn upload_items(values: Vec<f32>, [height, width, channels]: Dims, device: &Device) -> Tensor<4> {
     let count = values.len() / (height * width * channels);
     upload(values, [count, height, width, channels], device)
 }
 
 /// How many images to run through a network at once when nothing is kept for a backward pass.
+#[doc(hidden)]
 pub fn chunk_rows([height, width, _]: Dims, device: &Device) -> usize {
     // On a CPU, feature maps that stay in the cache are faster; a GPU wants to be filled.
     let pixels = if *device == Device::flex() { 1 << 16 } else { 1 << 20 };

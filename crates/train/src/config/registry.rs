@@ -12,7 +12,7 @@ use toml::Table;
 use super::{Settings, Source, load::parse_over};
 use crate::method::{Common, Experiment, Recipe};
 
-/// The methods that a config may name, and the presets that stand for configs. Unstable.
+/// The methods that a config may name, and the presets that stand for configs.
 #[derive(Clone, Debug, Default)]
 pub struct Registry {
     methods: Vec<(&'static str, Arc<dyn AnyRecipe>)>,

@@ -27,6 +27,7 @@ pub struct Batch {
 }
 
 /// The draws of a batch, one of each kind for each sample.
+#[non_exhaustive]
 pub struct Chance<'a> {
     /// From [0, 1).
     pub uniform: &'a [f32],

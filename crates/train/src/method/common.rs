@@ -33,6 +33,7 @@ pub struct Common {
 /// `[evaluate]`
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct EvaluateConfig {
     /// The scores that are computed when training ends.
     pub metrics: Vec<String>,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A rule for a step.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Optimizer {
     /// Weight decay shrinks the weights.
     Adamw,

@@ -2,8 +2,6 @@
 //!
 //! A [`Recipe`] is the method's config, and builds an [`Experiment`]: its [`Stage`]s, and the [`Codec`] that encodes and
 //! decodes with the result. A stage descends an [`Objective`], or is a [`Fit`]. None of them is ever given a label.
-//!
-//! **Unstable:** these items may change between releases, until more methods have been written with them.
 
 mod augment;
 mod batch;

@@ -11,6 +11,7 @@ const MAX_PAIRS: usize = 512;
 /// `[supervise]`. The trainer adds its loss to the method's, which is still given no label.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct SuperviseConfig {
     /// The units of each named factor.
     units: Option<BTreeMap<String, Units>>,

@@ -13,6 +13,7 @@ use super::{Group, Optimizer, Schedule, Turns};
 /// What networks compute in.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Precision {
     /// Float32.
     F32,
@@ -142,6 +143,7 @@ impl TrainConfig {
     }
 
     /// Whether a stage that nothing stops saves this step.
+    #[doc(hidden)]
     pub fn saves_at(&self, step: u64) -> bool {
         step == self.steps || step.is_multiple_of(self.save_every)
     }

@@ -1,6 +1,7 @@
 //! Results on stdout; logs and progress on stderr, as a bar on a terminal and as plain lines elsewhere.
 
 use std::{
+    fmt,
     io::{self, IsTerminal, Write},
     sync::Mutex,
     time::{Duration, Instant},
@@ -8,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use factorflow_data::Progress;
-use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -30,7 +31,16 @@ const LOGGED: [(&str, Level); 5] = [
 struct Task {
     name: String,
     bar: ProgressBar,
+    /// What was already done when the bar began.
+    first: u64,
     last_line: Instant,
+}
+
+/// The time to go at the mean pace so far. The bar's own estimate forgets in seconds, and a study's runs take hours.
+fn time_left(elapsed: Duration, first: u64, done: u64, total: u64) -> String {
+    let share = total.saturating_sub(done) as f64 / done.saturating_sub(first) as f64;
+    Duration::try_from_secs_f64(elapsed.as_secs_f64() * share)
+        .map_or_else(|_| "some time".to_owned(), |left| HumanDuration(left).to_string())
 }
 
 pub(crate) struct Console {
@@ -80,7 +90,7 @@ impl Console {
     }
 
     /// Prints a result, and a newline. A reader that has stopped listening is no failure.
-    pub(crate) fn print(&self, text: impl std::fmt::Display) -> Result<()> {
+    pub(crate) fn print(&self, text: impl fmt::Display) -> Result<()> {
         self.clear();
         match writeln!(io::stdout(), "{}", text.to_string().trim_end_matches('\n')) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -95,14 +105,16 @@ impl Progress for Console {
             self.clear();
             let (bar, template) = match total {
                 Some(total) => {
-                    (ProgressBar::new(total), "{prefix} {wide_bar} {human_pos}/{human_len}, {eta} left {msg}")
+                    (ProgressBar::new(total), "{prefix} {wide_bar} {human_pos}/{human_len}, {left} left {msg}")
                 }
                 None => (ProgressBar::no_length(), "{prefix} {spinner} {human_pos}"),
             };
-            let style = ProgressStyle::with_template(template).expect("the templates are valid");
+            let left = move |state: &ProgressState, out: &mut dyn fmt::Write| {
+                let _ = out.write_str(&time_left(state.elapsed(), done, state.pos(), total.unwrap_or(0)));
+            };
+            let style = ProgressStyle::with_template(template).expect("the templates are valid").with_key("left", left);
             let bar = self.bars.add(bar.with_style(style).with_prefix(name.to_owned()).with_position(done));
-            bar.reset_eta();
-            *self.task() = Some(Task { name: name.to_owned(), bar, last_line: Instant::now() });
+            *self.task() = Some(Task { name: name.to_owned(), bar, first: done, last_line: Instant::now() });
         }
         self.advance(done);
     }
@@ -115,13 +127,14 @@ impl Screen for Console {
 
     fn advance(&self, done: u64) {
         let mut task = self.task();
-        let Some(Task { name, bar, last_line }) = &mut *task else { return };
+        let Some(Task { name, bar, first, last_line }) = &mut *task else { return };
         bar.set_position(done);
         if !io::stderr().is_terminal() && last_line.elapsed() >= INTERVAL {
             *last_line = Instant::now();
             match bar.length() {
                 Some(total) => {
-                    tracing::info!("{name} {done}/{total}, {} left {}", HumanDuration(bar.eta()), bar.message())
+                    let left = time_left(bar.elapsed(), *first, done, total);
+                    tracing::info!("{name} {done}/{total}, {left} left {}", bar.message());
                 }
                 None => tracing::info!("{name} {done}"),
             }
@@ -132,5 +145,19 @@ impl Screen for Console {
         self.clear();
         tracing::info!("{}", explain(&factorflow_core::Error::Stopped.into()));
         std::process::exit(STOPPED.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_follows_the_mean_pace_since_the_bar_began() {
+        let after_ten_minutes = |first, done| time_left(Duration::from_secs(600), first, done, 20);
+        assert_eq!(after_ten_minutes(0, 4), "40 minutes");
+        assert_eq!(after_ten_minutes(10, 15), "10 minutes");
+        assert_eq!(after_ten_minutes(0, 20), "0 seconds");
+        assert_eq!([after_ten_minutes(3, 3), after_ten_minutes(20, 20)], ["some time"; 2]);
     }
 }

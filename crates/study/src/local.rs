@@ -52,6 +52,7 @@ impl Local {
         let mut waiting = runs.iter();
         let mut slots: Vec<Option<Process>> = self.devices.iter().map(|_| None).collect();
         let mut ended = 0;
+        progress.update("runs", ended, Some(runs.len() as u64));
         loop {
             for (slot, device) in slots.iter_mut().zip(&self.devices) {
                 if let Some(process) = slot {
